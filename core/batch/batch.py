@@ -20,7 +20,7 @@ from consense.core.schema.slots import Slot
 UNLABELED, WRONG, CORRECT = -1, 0, 1
 NO_PARENT, MISSING_PARENT = -2, -1
 Notations = Mapping[str, int]
-"""By system, the flags of `text.forms.NOTATIONS` that it is known to use."""
+"""By system, the flags of `readings.NOTATIONS` that it is known to use."""
 
 
 class Labels(NamedTuple):

@@ -16,14 +16,13 @@ from consense.core.arrays import (
     factorize_sorted,
     mark_group_starts,
 )
+from consense.core.batch.abstentions import group_ignored_ids, mark_null_values
 from consense.core.batch.batch import UNLABELED, Batch, KeyIndex, Labels
 from consense.core.batch.forms import (
     NO_NOTATIONS,
     FormReader,
     SystemNotations,
     ValueParser,
-    group_ignored_ids,
-    mark_null_values,
 )
 from consense.core.batch.labels import assign_labels
 from consense.core.batch.second_hops import ParentResolver, link_second_hops, pool_second_hops
@@ -31,9 +30,9 @@ from consense.core.batch.statements import fill_missing_times, mark_superseded, 
 from consense.core.ingest.answer_table import AnswerColumns, AnswerTable, JsonLines, RawJsonColumn
 from consense.core.schema.second_hops import get_message_key, is_second_hop
 from consense.core.schema.slots import UNDECLARED_SLOT, Schema, Slot
-from consense.core.text.forms import ParsedValue
 from consense.core.text.lexicon import Lexicon
 from consense.core.text.normalization import normalize_basic
+from consense.core.text.values.readings import ParsedValue
 
 
 class NormalizedAnswers(NamedTuple):

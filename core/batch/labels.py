@@ -11,8 +11,9 @@ from itertools import compress
 import numpy as np
 
 from consense.core.arrays import Bools, Floats, argmax_by_group
+from consense.core.batch.abstentions import is_null_value
 from consense.core.batch.batch import CORRECT, UNLABELED, WRONG, Batch, Correction
-from consense.core.batch.forms import FormReader, is_null_value
+from consense.core.batch.forms import FormReader
 from consense.core.batch.matching import AMBIGUOUS, ASSESSED_SPELLING, FillerMatcher
 from consense.core.batch.statements import select_valid_assessments
 from consense.core.ingest.answer_table import JsonLines, decode_assessments

@@ -6,10 +6,11 @@ import numpy as np
 
 from consense.core.batch.batch import Batch
 from consense.core.batch.forms import MAX_COMPARED_FORMS, FormReader
-from consense.core.text.forms import READING_SEPARATOR, is_refinement, parse_value
+from consense.core.text.forms import is_refinement, parse_value
 from consense.core.text.lexicon import Lexicon
 from consense.core.text.name_variants import is_name_variant
 from consense.core.text.normalization import normalize_assessed_filler
+from consense.core.text.values.readings import READING_SEPARATOR
 
 AMBIGUOUS = -1
 """The result for a text that is a variant of several fillers."""
@@ -78,7 +79,7 @@ class FillerMatcher:
 
     def parse_typed_form(self, text: str) -> str:
         """Return the form of `text` by the slot's types, which is the same for every method."""
-        return parse_value(text, self._slot.types, self._lexicon.resources).form
+        return parse_value(text, self._slot.types, self._lexicon.resources, self._slot.unit).form
 
     @cached_property
     def _fillers_by_typed_form(self) -> dict[str, int]:

@@ -22,6 +22,10 @@ class Slot(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
     """Groups of equivalent spellings, each with the canonical one first. A mapping is converted to such groups."""
     null_values: tuple[str, ...] | None = None
     """Additional fillers that mean "no answer". An empty list disables the default ones."""
+    required: bool = False
+    """Whether every entity has a value, so that a null answer is an abstention."""
+    unit: str | None = None
+    """The unit or currency of a bare number."""
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "aliases", _group_aliases(self.aliases))
@@ -164,7 +168,7 @@ def _convert_slot(name: str, table: object) -> Slot:
     except msgspec.ValidationError as error:
         raise ConsenseError(
             f'slot {name!r}: {error}. A slot has values = "single" or "list", and may have a type, a template, '
-            "temporal, aliases and null_values"
+            "a unit, temporal, required, aliases and null_values"
         ) from None
 
 

@@ -2,68 +2,48 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 from consense.core.text.lexicon import LanguageResources, fold_text
 from consense.core.text.normalization import MAX_NAME_CHARS, normalize_filler, unescape_html
 from consense.core.text.values import dates, numbers, places
 from consense.core.text.values.persons import reorder_name
+from consense.core.text.values.readings import (
+    DAY_FIRST,
+    MONTH_FIRST,
+    READING_SEPARATOR,
+    ParsedValue,
+    combine_readings,
+)
 
-READING_SEPARATOR = "\x1f"
-"""Joins the possible forms of an ambiguous filler. It is white space, so no single form contains it."""
-MONTH_FIRST, DAY_FIRST, DECIMAL_POINT, DECIMAL_COMMA = NOTATIONS = 1, 2, 4, 8
-"""Bit flags for the notations that a system uses."""
 _YEAR = re.compile(r"\d{4}")
 _NUMBER_START = re.compile(r"-?\d")
-_GROUPED_THOUSANDS = re.compile(r"\d,\d{3}(?![\d.,])")
-
-
-class ParsedValue(NamedTuple):
-    """The possible forms of a filler.
-
-    Attributes:
-        form: The form if nothing is known of the system that sent it.
-        notation: The one of `NOTATIONS` that the filler proves its system to use, or 0.
-        alternatives: If the form depends on the notation, pairs of a notation and the form under it.
-    """
-
-    form: str
-    notation: int = 0
-    alternatives: tuple[tuple[int, str], ...] = ()
 
 
 @lru_cache(maxsize=100_000)
-def parse_value(filler: str, types: tuple[str, ...], resources: LanguageResources) -> ParsedValue:
-    """Parse `filler` as a value of one of `types`, or otherwise as text. `resources` supplies the gazetteer."""
+def parse_value(
+    filler: str, types: tuple[str, ...], resources: LanguageResources, unit: str | None = None
+) -> ParsedValue:
+    """Parse `filler` as a value of one of `types`, or otherwise as text.
+
+    `resources` supplies the gazetteer, and `unit` is the slot's unit or currency.
+    """
     text = unescape_html(filler)
     if len(text) <= MAX_NAME_CHARS:
         # Without a declared type, "10.12.14" may as well be a version number.
         if "date" in types or (not types and len(text) > 7 and _YEAR.search(text) and not text.isdigit()):
             month_first, day_first = map(READING_SEPARATOR.join, dates.parse_date(text))
             if month_first or day_first:
-                return _combine_readings(MONTH_FIRST, month_first, DAY_FIRST, day_first)
+                return combine_readings(MONTH_FIRST, month_first, DAY_FIRST, day_first)
             if types and (timestamp := dates.normalize_timestamp(text)):
                 # Midnight in UTC has the form of its date.
                 return ParsedValue(min(dates.parse_date(timestamp)[0], default=timestamp))
-        if "number" in types and any(readings := numbers.parse_number(text)):
-            value = _combine_readings(DECIMAL_POINT, readings[0] or "", DECIMAL_COMMA, readings[1] or "")
-            # "1,200" is read as in English, unless its system is known to use a decimal comma.
-            is_grouped = value.alternatives and _GROUPED_THOUSANDS.search(text)
-            return value._replace(form=value.alternatives[0][1]) if is_grouped else value
+        if "number" in types and (value := numbers.parse_number_value(text, unit)):
+            return value
         if len(types) == 1 and (form := _normalize_name(text, types[0], resources)):
             return ParsedValue(form)
     form = normalize_filler(filler, types if types in (("url",), ("title",)) else ("text",))
     # Without their punctuation, "(1,200)" and "10-20" would have the form of a number.
     return ParsedValue(f"({form})" if "number" in types and _NUMBER_START.match(form) else form)
-
-
-def _combine_readings(first_notation: int, first: str, second_notation: int, second: str) -> ParsedValue:
-    if first == second:
-        return ParsedValue(first)
-    if not (first and second):
-        return ParsedValue(first or second, first_notation if first else second_notation)
-    alternatives = (first_notation, first), (second_notation, second)
-    return ParsedValue(first + READING_SEPARATOR + second, 0, alternatives)
 
 
 def _normalize_name(text: str, filler_type: str, resources: LanguageResources) -> str | None:

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from consense.core.arrays import Bools, Ints, argmax_by_group, compute_group_offsets
+from consense.core.batch.abstentions import IGNORED_IDS
 from consense.core.batch.batch import CORRECT, UNLABELED, Batch
-from consense.core.batch.forms import IGNORED_IDS
 from consense.core.batch.matching import ASSESSED_SPELLING
 from consense.core.methods.protocol import Decision
 from consense.core.schema.messages import Filler, Parent, Verdict

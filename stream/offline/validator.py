@@ -27,8 +27,8 @@ from consense.core.methods.statistics import SYSTEM_PRIORS_TABLE, SufficientStat
 from consense.core.schema.limits import Rejection
 from consense.core.schema.messages import Answer, Assessment, Key, Verdict
 from consense.core.schema.slots import Slot
-from consense.core.text.forms import ParsedValue
 from consense.core.text.lexicon import Lexicon
+from consense.core.text.values.readings import ParsedValue
 from consense.core.verdicts.explanation import Explanation
 from consense.stream.engine.decided_batch import DecidedBatch
 from consense.stream.engine.erasure import SuppressionList

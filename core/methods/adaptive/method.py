@@ -17,8 +17,9 @@ from consense.core.methods.fitting import fit_until_converged
 from consense.core.methods.protocol import BatchSource
 from consense.core.methods.statistics import SufficientStatistics
 from consense.core.schema.slots import Slot
-from consense.core.text.forms import ParsedValue, format_value, parse_value
+from consense.core.text.forms import format_value, parse_value
 from consense.core.text.lexicon import Lexicon
+from consense.core.text.values.readings import ParsedValue
 
 
 class AdaptiveMethod:
@@ -29,7 +30,9 @@ class AdaptiveMethod:
     merges_accents = True
 
     def parse_fillers(self, fillers: list[str], slot: Slot, lexicon: Lexicon) -> list[ParsedValue]:
-        return list(map(parse_value, fillers, repeat(slot.types), repeat(lexicon.resources)))
+        return list(
+            map(parse_value, fillers, repeat(slot.types), repeat(lexicon.resources), repeat(slot.unit))
+        )
 
     def format_values(self, forms: list[str], slot: Slot, lexicon: Lexicon) -> list[str | None]:
         return list(map(format_value, forms, repeat(slot.types), repeat(lexicon.resources)))

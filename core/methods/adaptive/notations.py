@@ -4,7 +4,7 @@ import numpy as np
 
 from consense.core.batch.batch import Batch
 from consense.core.methods.statistics import NamedMatrix, SufficientStatistics, sum_columns_by_name
-from consense.core.text.forms import NOTATIONS
+from consense.core.text.values.readings import NOTATIONS
 
 NOTATION_TABLE = "notations"
 """By system, the number of its answers that are valid only under each of `NOTATIONS`."""

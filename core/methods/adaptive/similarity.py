@@ -23,8 +23,9 @@ from consense.core.methods.adaptive.variant_clustering import (
     mark_numeric_keys,
 )
 from consense.core.schema.slots import Slot
-from consense.core.text.forms import READING_SEPARATOR, has_precision, is_refinement
+from consense.core.text.forms import has_precision, is_refinement
 from consense.core.text.values.numbers import split_number_form
+from consense.core.text.values.readings import READING_SEPARATOR
 
 MAX_COMPARED_FILLERS = 32
 """Only this many fillers of a key are compared, those with the most answers, since the cost is quadratic."""

@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from consense.core.text.abbreviations import parse_table
+from consense.core.text.values.readings import DECIMAL_COMMA, DECIMAL_POINT, ParsedValue, combine_readings
 
 _CURRENCIES = parse_table("""
     $ us$ usd$ dollar dollars=USD, € euro euros=EUR, £ sterling=GBP, ¥ yen=JPY, yuan rmb cn¥=CNY, ₹ rs rupees=INR,
@@ -57,7 +58,18 @@ _FORM = re.compile(r"(-?\d+(?:\.\d+)?)(?: (\S+))?", re.ASCII)
 _COMPATIBLE_RUN = re.compile("[^²³¹º⁰-⁻¼-¾⅐-⅞]+")
 _CHARACTER_REPLACEMENTS = str.maketrans(dict.fromkeys("‐‑‒–—−", "-") | {"’": "'", "º": "°"})
 _EXACT, _CONVERTED = Context(prec=100), Context(prec=12)
+_GROUPED_THOUSANDS = re.compile(r"\d,\d{3}(?![\d.,])")
 _MAX_CHARS = 60
+
+
+def parse_number_value(text: str, unit: str | None) -> ParsedValue | None:
+    """Return the readings of `text` in a slot whose unit or currency is `unit`, or None if it is no number."""
+    if not any(readings := parse_number(text)):
+        return None
+    value = combine_readings(DECIMAL_POINT, readings[0] or "", DECIMAL_COMMA, readings[1] or "")
+    # "1,200" is read as in English, unless its system is known to use a decimal comma.
+    is_grouped = value.alternatives and _GROUPED_THOUSANDS.search(text)
+    return value._replace(form=value.alternatives[0][1]) if is_grouped else value
 
 
 def parse_number(text: str) -> tuple[str | None, str | None]:
