@@ -1,47 +1,102 @@
-"""The answers that support no filler."""
+"""Separates the answers that support no filler into null votes and abstentions.
 
-from functools import cache
+A null answer says that the key has no value. An abstention says nothing.
+"""
+
+from itertools import repeat
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from consense.core.arrays import Bools, Ints
-from consense.core.batch.batch import KeyIndex
+from consense.core.arrays import Bools, Ints, factorize_pairs, mark_group_starts, max_by_group, sum_by_group
+from consense.core.batch.batch import (
+    NULL_VOTE,
+    OTHER_DOCUMENT,
+    PLACEHOLDER,
+    REQUIRED_SLOT,
+    UNCITED,
+    WRONG_TYPE,
+    KeyIndex,
+)
 from consense.core.ingest.answer_table import AnswerColumns
+from consense.core.schema.null_values import get_null_values
 from consense.core.schema.slots import Slot
+from consense.core.text.lexicon import LanguageResources
+from consense.core.text.placeholders import CANDIDATE_PATTERN
+from consense.core.text.type_checks import MATCH, MISMATCH, check_types, is_checked
 
-DEFAULT_NULL_VALUES = "unknown", "n/a", "n.a.", "#n/a", "nil", "null"
+HAS_FILLER = -1
+"""The kind of an answer that is no NIL."""
 IGNORED_IDS = "ignored ids"
-"""An optional entry of `Batch.features`: for each key, the ids of its null values and superseded answers, or None."""
+"""An optional entry of `Batch.features`: for each key, the ids of its abstentions and superseded answers, or None."""
 
 
-def _fold_null_value(text: str) -> str:
-    return text.strip().casefold().removesuffix(".") or text
+def classify_answers(keys: KeyIndex, key: Ints, text: Ints) -> Ints:
+    """Return the kind of each answer that follows from its own `text` and slot: one of a NIL, or `HAS_FILLER`."""
+
+    def classify_texts(texts: list[str], slot: Slot) -> list[int]:
+        null_values, null_kind = get_null_values(slot), REQUIRED_SLOT if slot.required else NULL_VOTE
+        return [
+            null_kind if not text else PLACEHOLDER if text in null_values else HAS_FILLER for text in texts
+        ]
+
+    matches = pc.match_substring_regex(pa.array(keys.texts, pa.string()), CANDIDATE_PATTERN)
+    has_own_values = np.array([bool(slot.null_values) for slot in keys.slots], np.bool_)[keys.key_slot]
+    rows = np.flatnonzero(matches.to_numpy(zero_copy_only=False)[text] | has_own_values[key])
+    kind = np.full(len(key), HAS_FILLER)
+    kinds, pair = keys.map_distinct_texts(classify_texts, text[rows], key[rows])
+    kind[rows] = np.array(kinds, np.intp)[pair]
+    return kind
 
 
-@cache
-def _build_null_set(slot: Slot) -> frozenset[str]:
-    values = () if slot.null_values == () else (*DEFAULT_NULL_VALUES, *(slot.null_values or ()))
-    return frozenset(map(_fold_null_value, values)) - {
-        _fold_null_value(each) for group in slot.alias_groups for each in group
-    }
-
-
-def mark_null_values(keys: KeyIndex, text: Ints, key: Ints) -> Bools:
-    """Return a mask of the answers, given by their `text` and `key` indices, whose filler is empty or a null value."""
-    null_sets = list(map(_build_null_set, keys.slots))
-    candidates, folded = (
-        frozenset(("",)).union(*null_sets),
-        list(map(_fold_null_value, keys.texts)),
+def reclassify_wrong_types(
+    keys: KeyIndex, key: Ints, text: Ints, kind: Ints, is_enabled: Bools, resources: LanguageResources
+) -> None:
+    """Set `kind` to `WRONG_TYPE` for each filler that is not of its slot's type, if another one of its key is."""
+    is_typed = np.array([is_checked(slot.types) for slot in keys.slots], np.bool_)[keys.key_slot]
+    rows = np.flatnonzero((kind == HAS_FILLER) & is_enabled & is_typed[key])
+    is_other_text = text[rows] != max_by_group(key[rows], text[rows] * 1.0, keys.key_count)[key[rows]]
+    rows = rows[sum_by_group(key[rows], is_other_text, keys.key_count)[key[rows]] > 0]
+    results, pair = keys.map_distinct_texts(
+        lambda texts, slot: map(check_types, texts, repeat(slot.types), repeat(resources)),
+        text[rows],
+        key[rows],
     )
-    is_null = np.fromiter(map(candidates.__contains__, folded), np.bool_, len(folded))[text]
-    rows = np.flatnonzero(is_null)
-    is_null[rows] = [
-        not folded[index] or folded[index] in null_sets[slot]
-        for index, slot in zip(text[rows].tolist(), keys.key_slot[key[rows]].tolist())
-    ]
-    return is_null
+    result = np.array(results, np.intp)[pair]
+    has_match = sum_by_group(key[rows], result == MATCH, keys.key_count) > 0
+    kind[rows[(result == MISMATCH) & has_match[key[rows]]]] = WRONG_TYPE
+
+
+def reclassify_cited_nulls(key: Ints, system: Ints, document: Ints, filler: Ints, kind: Ints) -> Ints:
+    """Return `kind`, with `OTHER_DOCUMENT` for the cited nulls that do not contradict their key's most common fillers.
+
+    A null that cites a document speaks only for it. So a system's nulls must cite every source of those fillers.
+    All arrays have a row for each current answer, and `filler` has a code that is unique to each key's filler.
+    """
+    is_cited_null = (kind == NULL_VOTE) & (document != UNCITED)
+    if not is_cited_null.any():
+        return kind
+    kind = kind.copy()
+    key_count, width = int(key.max()) + 1, int(document.max()) + 1
+    rows = np.flatnonzero(kind == HAS_FILLER)
+    filler = np.unique(filler[rows], return_inverse=True)[1]
+    support = np.bincount(factorize_pairs(filler, system[rows])[0])[filler] * 1.0
+    rows = rows[support == max_by_group(key[rows], support, key_count)[key[rows]]]
+    source = key * width + document
+    sources = np.unique(source[rows])
+    source_count = np.bincount(sources // width, minlength=key_count)
+
+    nulls = np.flatnonzero(is_cited_null & (source_count[key] > 0))
+    kind[nulls] = OTHER_DOCUMENT
+    nulls = nulls[np.isin(source[nulls], sources)]
+    nulls = nulls[np.lexsort((document[nulls], system[nulls], key[nulls]))]
+    group = np.cumsum(mark_group_starts(key[nulls], system[nulls])) - 1
+    cited_count = sum_by_group(group, mark_group_starts(group, document[nulls]), 0)[group]
+    kind[nulls[cited_count == source_count[key[nulls]]]] = NULL_VOTE
+    return kind
 
 
 def group_ignored_ids(
@@ -58,8 +113,3 @@ def group_ignored_ids(
             ids[key_index] = ids[key_index] or set()
             ids[key_index].add(answer_id)
     return {IGNORED_IDS: ids}
-
-
-def is_null_value(text: str, slot: Slot) -> bool:
-    """Return whether the filler `text` means "no answer" in `slot`."""
-    return _fold_null_value(text) in _build_null_set(slot)

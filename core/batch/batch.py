@@ -19,6 +19,10 @@ from consense.core.schema.slots import Slot
 
 UNLABELED, WRONG, CORRECT = -1, 0, 1
 NO_PARENT, MISSING_PARENT = -2, -1
+NULL_VOTE, PLACEHOLDER, WRONG_TYPE, REQUIRED_SLOT, OTHER_DOCUMENT = range(5)
+"""The kinds of NIL. All but the first are abstentions."""
+UNCITED = 0
+"""The document index of an answer without provenance."""
 Notations = Mapping[str, int]
 """By system, the flags of `readings.NOTATIONS` that it is known to use."""
 
@@ -126,7 +130,7 @@ class KeyIndex:
 class Batch(KeyIndex):
     """Arrays named `key_*`, `filler_*`, `answer_*` and `nil_*` have a row for each key, filler, answer or NIL.
 
-    An answer here has a filler. A NIL is a system's statement that it found none.
+    An answer here has a filler. A NIL has none that counts: it is a null answer or an abstention.
     """
 
     forms: list[str]
@@ -151,6 +155,8 @@ class Batch(KeyIndex):
     answer_notation: Ints
     answer_time: Floats
     """`as_of` in seconds. It is NaN unless the key is temporal and has a dated answer."""
+    answer_document: Ints
+    """An index of the first cited document, or `UNCITED`."""
     answer_confidence: Floats
     answer_id: list[str | None]
     answer_row: Ints
@@ -160,6 +166,9 @@ class Batch(KeyIndex):
     nil_system: Ints
     nil_team: Ints
     nil_time: Floats
+    nil_document: Ints
+    nil_kind: Ints
+    nil_json: RawJsonColumn
     superseded_key: Ints
     superseded_json: RawJsonColumn
     """The answers that a later statement of their system supersedes. They are in no other array."""

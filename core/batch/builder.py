@@ -16,8 +16,14 @@ from consense.core.arrays import (
     factorize_sorted,
     mark_group_starts,
 )
-from consense.core.batch.abstentions import group_ignored_ids, mark_null_values
-from consense.core.batch.batch import UNLABELED, Batch, KeyIndex, Labels
+from consense.core.batch.abstentions import (
+    HAS_FILLER,
+    classify_answers,
+    group_ignored_ids,
+    reclassify_cited_nulls,
+    reclassify_wrong_types,
+)
+from consense.core.batch.batch import NULL_VOTE, UNCITED, UNLABELED, Batch, KeyIndex, Labels
 from consense.core.batch.forms import (
     NO_NOTATIONS,
     FormReader,
@@ -26,7 +32,12 @@ from consense.core.batch.forms import (
 )
 from consense.core.batch.labels import assign_labels
 from consense.core.batch.second_hops import ParentResolver, link_second_hops, pool_second_hops
-from consense.core.batch.statements import fill_missing_times, mark_superseded, read_statement_times
+from consense.core.batch.statements import (
+    fill_missing_times,
+    mark_complete_statements,
+    mark_superseded,
+    read_statement_times,
+)
 from consense.core.ingest.answer_table import AnswerColumns, AnswerTable, JsonLines, RawJsonColumn
 from consense.core.schema.second_hops import get_message_key, is_second_hop
 from consense.core.schema.slots import UNDECLARED_SLOT, Schema, Slot
@@ -52,6 +63,10 @@ class NormalizedAnswers(NamedTuple):
 class Preprocessor(ValueParser, Protocol):
     """The steps of batch construction that depend on the method."""
 
+    @property
+    def checks_types(self) -> bool:
+        """Whether a filler that is not of its slot's type can be an abstention."""
+
     def cluster_variants(self, answers: NormalizedAnswers) -> Ints:
         """Return, for each of `answers`, the index of the form that represents its cluster."""
 
@@ -64,7 +79,7 @@ class Preprocessor(ValueParser, Protocol):
 class DefaultPreprocessor:
     """Ignores letter case and white space, clusters nothing and extracts no features."""
 
-    merges_accents = False
+    merges_accents = checks_types = False
 
     def parse_fillers(self, fillers: list[str], slot: Slot, lexicon: Lexicon) -> list[ParsedValue]:
         return list(map(ParsedValue, map(normalize_basic, fillers)))
@@ -104,7 +119,7 @@ def build_batch(
 
     def arrange_answers(key: Ints, assessments: list[JsonLines]) -> tuple[Batch, AnswerColumns]:
         answers = _IndexedAnswers(table, keys, key, team, text, assessments)
-        batch, columns = _arrange_answers(answers, preprocessor, reader, disabled, notations)
+        batch, columns = _arrange_answers(answers, preprocessor, reader, lexicon, disabled, notations)
         assign_labels(batch, assessments, reader, lexicon)
         return batch, columns
 
@@ -135,6 +150,7 @@ def _arrange_answers(
     answers: _IndexedAnswers,
     preprocessor: Preprocessor,
     reader: FormReader,
+    lexicon: Lexicon,
     disabled: Collection[str],
     notations: SystemNotations,
 ) -> tuple[Batch, AnswerColumns]:
@@ -142,13 +158,20 @@ def _arrange_answers(
     table, keys, key, team, text, assessments = answers
     system, times = table.system, read_statement_times(table.raw_json, keys.key_temporal[key])
     is_enabled = np.array([name not in disabled for name in keys.systems], np.bool_)[system]
-    is_superseded, is_nil = (
-        mark_superseded(key, system, times) & is_enabled,
-        mark_null_values(keys, text, key),
+    kind, document = classify_answers(keys, key, text), _index_documents(table.columns)
+    if preprocessor.checks_types:
+        reclassify_wrong_types(keys, key, text, kind, is_enabled, lexicon.resources)
+    is_nil = kind != HAS_FILLER
+    is_complete = mark_complete_statements(keys.key_single[key], ~is_nil, document) & (
+        ~is_nil | (kind == NULL_VOTE)
     )
+    is_superseded = mark_superseded(key, system, times, is_complete) & is_enabled
     is_current = is_enabled & ~is_superseded
     dated = np.flatnonzero(is_current & ~is_nil & ~np.isnan(times))
-    times[is_current] = fill_missing_times(key[is_current], times[is_current], keys.key_count)
+    is_statement = is_current & (~is_nil | is_complete)
+    times[is_current] = fill_missing_times(
+        key[is_current], times[is_current], is_statement[is_current], keys.key_count
+    )
     nils, rows = np.flatnonzero(is_current & is_nil), np.flatnonzero(is_current & ~is_nil)
     nils = nils[np.lexsort((team[nils], system[nils], key[nils]))]
 
@@ -174,6 +197,10 @@ def _arrange_answers(
     )
     confidence = table.columns.read_numbers("confidence", 1.0)
     filler_code = key * (cluster.max(initial=0) + 1) + cluster
+    single = np.flatnonzero(is_current & keys.key_single[key])
+    kind[single] = reclassify_cited_nulls(
+        key[single], system[single], document[single], filler_code[single], kind[single]
+    )
     rows = _sort_answers(rows, filler_code * len(keys.systems) + system, confidence, table.raw_json)
 
     is_first = mark_group_starts(filler_code[rows])
@@ -209,6 +236,7 @@ def _arrange_answers(
         answer_form=own_form[rows],
         answer_notation=notation[rows],
         answer_time=times[rows],
+        answer_document=document[rows],
         answer_confidence=confidence[rows],
         answer_id=columns.list_strings("id"),
         answer_row=columns.rows,
@@ -217,6 +245,9 @@ def _arrange_answers(
         nil_system=system[nils],
         nil_team=team[nils],
         nil_time=times[nils],
+        nil_document=document[nils],
+        nil_kind=kind[nils],
+        nil_json=table.raw_json.select_rows(nils),
         superseded_key=key[is_superseded],
         superseded_json=table.raw_json.select_rows(np.flatnonzero(is_superseded)),
         used_notations=used_notations,
@@ -231,6 +262,13 @@ def _arrange_answers(
         features=group_ignored_ids(keys, table.columns, key, text, is_enabled & (is_superseded | is_nil)),
     )
     return batch, columns
+
+
+def _index_documents(columns: AnswerColumns) -> Ints:
+    documents, document = columns.factorize_strings("doc", sort=False)
+    return (
+        np.where(document == documents.index(""), UNCITED, document + 1) if "" in documents else document + 1
+    )
 
 
 def _has_second_hops(table: AnswerTable) -> bool:

@@ -11,13 +11,13 @@ from itertools import compress
 import numpy as np
 
 from consense.core.arrays import Bools, Floats, argmax_by_group
-from consense.core.batch.abstentions import is_null_value
 from consense.core.batch.batch import CORRECT, UNLABELED, WRONG, Batch, Correction
 from consense.core.batch.forms import FormReader
 from consense.core.batch.matching import AMBIGUOUS, ASSESSED_SPELLING, FillerMatcher
 from consense.core.batch.statements import select_valid_assessments
 from consense.core.ingest.answer_table import JsonLines, decode_assessments
 from consense.core.schema.messages import Assessment, Provenance, contains_span
+from consense.core.schema.null_values import get_null_values
 from consense.core.schema.validity import parse_as_of
 from consense.core.text.forms import is_refinement
 from consense.core.text.lexicon import Lexicon
@@ -194,7 +194,7 @@ class _KeyLabeler:
 
     def _add_corrections(self, assessments: list[Assessment], *, is_resolved: bool) -> None:
         """A correct null value, such as "unknown", adds nothing."""
-        assessments = [each for each in assessments if not is_null_value(each.filler, self._slot)]
+        assessments = [each for each in assessments if each.filler not in get_null_values(self._slot)]
         by_form = dict(zip(self._list_forms(assessments), assessments))
         classes = set(self._first_filler_by_class)
         for (form, assessment), value in zip(

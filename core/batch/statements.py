@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from consense.core.arrays import Bools, Floats, Ints, compute_group_offsets, factorize_pairs, max_by_group
-from consense.core.batch.batch import Batch
+from consense.core.batch.batch import NULL_VOTE, UNCITED, Batch
 from consense.core.ingest.answer_table import RawJsonColumn
 from consense.core.schema.messages import Assessment
 from consense.core.schema.validity import SECONDS_PER_DAY, parse_as_of
 
-LONE_DISSENT_DELAY_S = 365 * SECONDS_PER_DAY
+LONE_CONTRADICTION_DELAY_S = 365 * SECONDS_PER_DAY
 """One team's contradiction ends an assessment only if it is this much later. Two teams end it at once."""
 
 
@@ -22,18 +22,30 @@ def read_statement_times(raw_json: RawJsonColumn, is_temporal: Bools) -> Floats:
     return times
 
 
-def mark_superseded(key: Ints, system: Ints, times: Floats) -> Bools:
-    """Return a mask of the answers whose system has a later one in their key. A dated one is later than an undated."""
+def mark_complete_statements(is_single: Bools, has_filler: Bools, document: Ints) -> Bools:
+    """Return a mask of the answers that rule out the fillers which their system did not give at the same time.
+
+    An answer that cites a document speaks only for it, but a filler of a single-valued slot excludes any other.
+    """
+    is_complete: Bools = (document == UNCITED) | (is_single & has_filler)
+    return is_complete
+
+
+def mark_superseded(key: Ints, system: Ints, times: Floats, is_complete: Bools) -> Bools:
+    """Return a mask of the answers whose system has a later one in their key, among the mask `is_complete`.
+
+    A dated answer is later than an undated one.
+    """
     if np.isnan(times).all():
         return np.zeros(len(times), np.bool_)
     group_key, group = factorize_pairs(key, system)
     times = np.nan_to_num(times, nan=-np.inf)
-    return times < max_by_group(group, times, len(group_key), -np.inf)[group]
+    return times < max_by_group(group[is_complete], times[is_complete], len(group_key), -np.inf)[group]
 
 
-def fill_missing_times(key: Ints, times: Floats, key_count: int) -> Floats:
-    """Replace each NaN in `times` by the lower median of its key's other times, if it has any."""
-    dated = np.flatnonzero(~np.isnan(times))
+def fill_missing_times(key: Ints, times: Floats, is_statement: Bools, key_count: int) -> Floats:
+    """Replace each NaN in `times` by the lower median of its key's times in the mask `is_statement`, if any."""
+    dated = np.flatnonzero(~np.isnan(times) & is_statement)
     if not len(dated):
         return times
     offsets = compute_group_offsets(key[dated], key_count)
@@ -63,16 +75,21 @@ def select_valid_assessments(
         for group in _list_conflict_groups(assessment, subject, batch.key_single[key]):
             latest[group] = max(latest.get(group, -math.inf), time)
 
-    rows, nils = (slice(*np.searchsorted(each, (key, key + 1))) for each in (batch.answer_key, batch.nil_key))
-    filler = np.append(batch.answer_filler[rows], np.full(nils.stop - nils.start, -1))
-    team, system, time_s = (
+    rows, nils = (
+        np.arange(*np.searchsorted(keys, (key, key + 1))) for keys in (batch.answer_key, batch.nil_key)
+    )
+    nils = nils[batch.nil_kind[nils] == NULL_VOTE]
+    filler = np.append(batch.answer_filler[rows], np.full(len(nils), -1))
+    team, system, time_s, document = (
         np.append(answer_column[rows], nil_column[nils])
         for answer_column, nil_column in (
             (batch.answer_team, batch.nil_team),
             (batch.answer_system, batch.nil_system),
             (batch.answer_time, batch.nil_time),
+            (batch.answer_document, batch.nil_document),
         )
     )
+    is_complete = mark_complete_statements(batch.key_single[key], filler >= 0, document)
     required_teams = min(2, len(np.unique(team)))
     valid = []
     for assessment, subject, time in zip(assessments, subjects, times):
@@ -81,11 +98,13 @@ def select_valid_assessments(
             for group in _list_conflict_groups(assessment, subject, batch.key_single[key])
         ):
             continue
-        gives_filler = np.isin(system, system[filler == subject] if isinstance(subject, int) else [])
-        dissents = (time_s > time) & (gives_filler != bool(assessment.correct))
-        if not dissents.any() or (
-            len(np.unique(team[dissents])) < required_teams
-            and time_s[dissents].max() < time + LONE_DISSENT_DELAY_S
+        is_subject = filler == (subject if isinstance(subject, int) else batch.filler_count)
+        contradicts = (time_s > time) & (
+            is_complete & ~np.isin(system, system[is_subject]) if assessment.correct else is_subject
+        )
+        if not contradicts.any() or (
+            len(np.unique(team[contradicts])) < required_teams
+            and time_s[contradicts].max() < time + LONE_CONTRADICTION_DELAY_S
         ):
             valid.append(assessment)
     return valid

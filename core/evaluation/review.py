@@ -1,6 +1,7 @@
 """Selects the fillers that a reviewer should assess, and estimates precision from the random ones."""
 
 from collections.abc import Iterable
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -31,6 +32,8 @@ class ReviewRow(NamedTuple):
     systems: list[str]
     evidence: str
     parent: Parent | None
+    as_of: str | None = None
+    """In a temporal slot, the time for which the filler is assessed."""
 
 
 class ReviewQueue:
@@ -43,9 +46,11 @@ class ReviewQueue:
         size: The number of rows, which the last key may exceed.
         random_fraction: The fraction of the rows that belong to random keys.
         seed: The seed of the random sample.
+        today: The `as_of` of a temporal key that has no dated message.
     """
 
-    def __init__(self, size: int, random_fraction: float, seed: int) -> None:
+    def __init__(self, size: int, random_fraction: float, seed: int, today: date) -> None:
+        self._today = today
         self._size, self._random_fraction, self._rng = size, random_fraction, np.random.default_rng(seed)
         self._sampled: list[tuple[float, list[ReviewRow]]] = []
         self._prioritized: list[tuple[float, list[ReviewRow]]] = []
@@ -63,7 +68,7 @@ class ReviewQueue:
             sum_by_group(key[listed], each, batch.key_count) for each in (error[listed], None)
         )
         priority = divide_or_default(errors, row_counts)
-        builder = _RowBuilder(batch, decision, listed)
+        builder = _RowBuilder(batch, decision, listed, self._today)
         for index in np.argsort(-priority, kind="stable")[
             : min(self._size, np.count_nonzero(priority))
         ].tolist():
@@ -105,8 +110,8 @@ class ReviewQueue:
 class _RowBuilder:
     """`listed` is the ascending indices of the fillers that their keys list."""
 
-    def __init__(self, batch: Batch, decision: Decision, listed: Ints) -> None:
-        self._batch, self._decision, self._listed = batch, decision, listed
+    def __init__(self, batch: Batch, decision: Decision, listed: Ints, today: date) -> None:
+        self._batch, self._decision, self._listed, self._today = batch, decision, listed, today
         self._representatives = select_representative_answers(batch, decision)
         self._parents = {key: parent for key, (parent, _) in describe_second_hops(batch, decision).items()}
 
@@ -115,6 +120,7 @@ class _RowBuilder:
         fillers = self._listed[slice(*np.searchsorted(self._listed, batch.key_start[key : key + 2]))].tolist()
         if sampled_filler is not None:
             fillers = [*fillers, sampled_filler] if batch.key_single[key] else [sampled_filler]
+        as_of = self._format_latest_time(key) if batch.key_temporal[key] else None
         for filler in sorted(set(fillers), key=lambda each: (-decision.filler_score[each], each)):
             best, answers = (
                 self._representatives[filler : filler + 1],
@@ -135,9 +141,23 @@ class _RowBuilder:
                     [batch.systems[system] for system in np.unique(batch.answer_system[answers])],
                     fields.evidence or ", ".join(dict.fromkeys(span.doc for span in spans)),
                     self._parents.get(key),
+                    as_of,
                 )
             )
         return rows
+
+    def _format_latest_time(self, key: int) -> str:
+        """Return the `as_of` of the key's latest answer or assessment, so that only later ones replace a judgement."""
+        batch = self._batch
+        answers, nils = (
+            slice(*np.searchsorted(keys, (key, key + 1))) for keys in (batch.answer_key, batch.nil_key)
+        )
+        time_s = np.fmax.reduce(
+            [batch.labels.key_time[key], *batch.answer_time[answers], *batch.nil_time[nils]]
+        )
+        if np.isnan(time_s):
+            return self._today.isoformat()
+        return (datetime(1970, 1, 1) + timedelta(seconds=float(time_s))).isoformat().removesuffix("T00:00:00")
 
 
 class PrecisionEstimate(NamedTuple):

@@ -43,6 +43,10 @@ class SlotRow(NamedTuple):
     accepted_count: int
     empty_key_count: int
     """The keys that have fillers, but no accepted one."""
+    no_value_key_count: int
+    """The keys in which "no value" is accepted."""
+    null_vote_count: int
+    abstention_count: int
 
 
 class UncertainFiller(NamedTuple):
@@ -80,9 +84,21 @@ class SummaryAccumulator:
         is_empty = (filler_counts > 0) & (accepted_counts == 0)
         is_empty[[each.key for each in batch.corrections if each.is_accepted]] = False
         systems = sum_columns_by_name(batch.systems, batch.answer_system, None, accepted[batch.answer_filler])
-        slots = sum_columns_by_name(
-            batch.slot_names, batch.key_slot, filler_counts > 0, filler_counts, accepted_counts, is_empty
+        null_votes, is_no_value = np.zeros(batch.key_count), np.zeros(batch.key_count, np.bool_)
+        if no_value := decision.no_value:
+            null_votes = sum_by_group(batch.nil_key[no_value.nils], None, batch.key_count)
+            is_no_value = no_value.key_accepted & (null_votes > 0)
+        abstentions = sum_by_group(batch.nil_key, None, batch.key_count) - null_votes
+        columns = (
+            filler_counts > 0,
+            filler_counts,
+            accepted_counts,
+            is_empty,
+            is_no_value,
+            null_votes,
+            abstentions,
         )
+        slots = sum_columns_by_name(batch.slot_names, batch.key_slot, *columns)
         codes, cell = np.unique(
             batch.answer_system * len(batch.slot_names) + batch.key_slot[batch.answer_key],
             return_inverse=True,
@@ -121,7 +137,7 @@ class SummaryAccumulator:
 
     def summarize_slots(self) -> list[SlotRow]:
         """Return one row per slot that has fillers, sorted by descending filler count."""
-        names, values = self._totals.read_table("slots", 4)
+        names, values = self._totals.read_table("slots", len(SlotRow._fields) - 1)
         rows = (SlotRow(name, *row) for name, row in zip(names, values.astype(int).tolist()) if row[0])
         return sorted(rows, key=lambda row: (-row.filler_count, row.name))
 

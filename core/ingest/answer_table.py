@@ -1,6 +1,6 @@
 """The current answers and assessments of many keys, as the methods read them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -18,7 +18,7 @@ from consense.core.ingest.message_table import (
     Messages,
     list_values,
 )
-from consense.core.schema.messages import Assessment, Provenance
+from consense.core.schema.messages import Assessment, DecimalNumber, Provenance
 
 JsonLines = bytes
 """Validated JSON messages, each terminated by a line feed."""
@@ -37,9 +37,16 @@ class _ProvenanceField(Struct, gc=False):
     provenance: Provenance | None = None
 
 
+class _TypedAssessment(Assessment, kw_only=True):
+    filler: Any
+    """A string, which is a `DecimalNumber` if it was sent as a number."""
+
+
 _decode_sparse_fields = msgspec.json.Decoder(SparseFields).decode
 _decode_provenance_field = msgspec.json.Decoder(_ProvenanceField).decode
-decode_assessments = msgspec.json.Decoder(Assessment).decode_lines
+decode_assessments: Callable[[JsonLines], Any] = msgspec.json.Decoder(
+    _TypedAssessment, float_hook=DecimalNumber
+).decode_lines
 
 
 def join_lines(messages: Iterable[bytes]) -> JsonLines:
@@ -132,7 +139,7 @@ class AnswerTable:
         self.systems, self.system = self.columns.factorize_strings("system")
         lines_by_key: dict[int, list[bytes]] = {}
         rows = np.flatnonzero(kind == ASSESSMENT)
-        for key, line in zip(grouped.key[rows].tolist(), raw_json.select_rows(rows).to_list()):
+        for key, line in zip(grouped.key[rows].tolist(), message_table.list_typed_lines(messages.take(rows))):
             lines_by_key.setdefault(key, []).append(line)
         self.assessments = [b""] * len(self.keys)
         for key, lines in lines_by_key.items():

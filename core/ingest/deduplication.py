@@ -146,7 +146,7 @@ class Deduplicator:
             [each.provenance or () for each in answers],
             [each.timestamp for each in messages],
         )
-        selection = select_current_answers(answers, provenances, timestamps, is_temporal=slot.temporal)
+        selection = select_current_answers(answers, provenances, timestamps, slot)
         self.duplicate_count += selection.duplicate_count
         current = [
             (messages[row], answers[row])

@@ -7,10 +7,11 @@ they are decoded from `raw` where a flag or the slot calls for them.
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
-from consense.core.arrays import Ints, compute_group_offsets, mark_group_starts
+from consense.core.arrays import Bools, Ints, compute_group_offsets, mark_group_starts
 from consense.core.schema.messages import Answer, Assessment, Key, Span
 
 type Messages = pa.RecordBatch
@@ -29,8 +30,9 @@ SCHEMA = pa.schema(
 )
 """`entity` and `slot` are the storage key. `doc`, `start` and `end` are the first span. `timestamp` is that of the
 record in milliseconds, or 0 if it is unknown. `raw` is the message as one line of JSON."""
-ASSESSMENT, RETRACTION, HAS_EVIDENCE, TOMBSTONE = 1, 2, 4, 8
-"""The bits of `flags`. A tombstone is a retraction or a retracted message, kept in case an older one arrives."""
+ASSESSMENT, RETRACTION, HAS_EVIDENCE, TOMBSTONE, HAS_DECIMAL_NUMBER = 1, 2, 4, 8, 16
+"""The bits of `flags`. A tombstone is a retraction or a retracted message, kept in case an older one arrives.
+The last marks a filler that was sent as a JSON number with a decimal point, and is a string in `raw`."""
 NO_MESSAGES = pa.record_batch([pa.nulls(0, field.type) for field in SCHEMA], schema=SCHEMA)
 ROW_OVERHEAD_BYTES = 150
 """The typical size of a row's columns other than `raw`."""
@@ -43,6 +45,7 @@ def build_messages(
     keys: tuple[list[str], list[str]],
     timestamps: Ints,
     raw: Any,
+    has_decimal_number: Bools | bool = False,
 ) -> Messages:
     """Return the table of `messages`, which are all of one type.
 
@@ -51,11 +54,13 @@ def build_messages(
         keys: The entity and the slot of each one's storage key.
         timestamps: The record timestamp of each.
         raw: The JSON of each, as an Arrow array.
+        has_decimal_number: The flag `HAS_DECIMAL_NUMBER` of each.
     """
     if not messages:
         return NO_MESSAGES
     columns: dict[str, Any] = {"entity": keys[0], "slot": keys[1]}
     flags = np.array([each.retract for each in messages], np.bool_) * np.uint8(RETRACTION)
+    flags |= has_decimal_number * np.uint8(HAS_DECIMAL_NUMBER)
     if isinstance(messages[0], Assessment):
         flags |= ASSESSMENT
     else:
@@ -213,10 +218,20 @@ def group_messages(messages: Messages) -> GroupedMessages:
     return GroupedMessages(keys, messages.take(order), key, order)
 
 
-def list_lines_by_key(messages: Messages) -> dict[Key, list[bytes]]:
-    """Return the JSON of each key's messages."""
+def list_typed_lines(messages: Messages) -> list[bytes]:
+    """Return the JSON of each of `messages`, in which a filler that was sent as a decimal number is one again."""
+    lines = list_values(messages["raw"])
+    for row in np.flatnonzero(messages["flags"].to_numpy() & HAS_DECIMAL_NUMBER).tolist():
+        fields = msgspec.json.decode(lines[row], type=dict[str, msgspec.Raw])
+        lines[row] = msgspec.json.encode(fields | {"filler": msgspec.Raw(bytes(fields["filler"])[1:-1])})
+    return lines
+
+
+def list_lines_by_key(messages: Messages, *, is_typed: bool = False) -> dict[Key, list[bytes]]:
+    """Return the JSON of each key's messages: `raw`, or if `is_typed` the result of `list_typed_lines`."""
     grouped = group_messages(messages)
-    lines, offsets = list_values(grouped.messages["raw"]), grouped.get_key_offsets().tolist()
+    lines = list_typed_lines(grouped.messages) if is_typed else list_values(grouped.messages["raw"])
+    offsets = grouped.get_key_offsets().tolist()
     return {key: lines[start:end] for key, start, end in zip(grouped.keys, offsets, offsets[1:])}
 
 

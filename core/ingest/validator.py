@@ -7,6 +7,7 @@ rest of its array; a buffered message is one line of JSON that decodes as its ty
 import math
 import re
 from collections.abc import Container, Mapping, Sequence
+from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import accumulate, compress
@@ -18,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import UNSET
 
+from consense.core.arrays import Bools
 from consense.core.ingest.message_table import (
     Messages,
     build_messages,
@@ -26,17 +28,25 @@ from consense.core.ingest.message_table import (
     get_value_offsets,
     list_lines_by_key,
 )
-from consense.core.schema.limits import MAX_DEPTH, MAX_ELEMENTS, MAX_RECORD_BYTES, Limits, Rejection
+from consense.core.schema.limits import (
+    MAX_DEPTH,
+    MAX_ELEMENTS,
+    MAX_FUTURE_YEARS,
+    MAX_RECORD_BYTES,
+    Limits,
+    Rejection,
+)
 from consense.core.schema.messages import Answer, Assessment, Key, Message, Name, Span
 from consense.core.schema.second_hops import get_storage_key, parse_parent
 from consense.core.schema.slots import format_slot_declaration
-from consense.core.schema.validity import parse_as_of
+from consense.core.schema.validity import SECONDS_PER_DAY, parse_as_of
 
 MessagesByKey = dict[Key, list[bytes]]
 
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NUMERIC_NAME_FIELDS = ("entity", "filler", "system", "team", "id", "filler_id", "class")
+_NUMBER_STARTS = b"-0123456789"
 _NON_BRACKETS = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[^][{}"]+', re.DOTALL)
 _FRAME_BYTES = 5
 """Schema Registry's serializers write a zero byte and a 4-byte schema id before the value."""
@@ -137,7 +147,7 @@ class MessageValidator:
         record_index, errors = np.repeat(np.arange(len(records)), counts), dict[int, Exception]()
         raw, lines = pa.array(originals, pa.binary()), list(originals)
         self._check_bytes(raw, lines, errors)
-        messages = self._decode_lines(lines, errors)
+        messages, has_decimal_number = self._decode_lines(lines, errors)
         entities, slots = self._check_messages(messages, errors)
         if errors or not all(map(is_, lines, originals)):
             rejections += [
@@ -148,13 +158,18 @@ class MessageValidator:
             messages, entities, slots, lines = (
                 list[Any](compress(each, is_valid)) for each in (messages, entities, slots, lines)
             )
-            raw, record_index = pa.array(lines, pa.binary()), record_index[np.array(is_valid, np.bool_)]
+            rows = np.flatnonzero(is_valid)
+            raw, record_index, has_decimal_number = (
+                pa.array(lines, pa.binary()),
+                record_index[rows],
+                has_decimal_number[rows],
+            )
         times = (
             np.array(timestamps, np.int64)[record_index]
             if len(timestamps)
             else np.zeros(len(messages), np.int64)
         )
-        self._tables.append(build_messages(messages, (entities, slots), times, raw))
+        self._tables.append(build_messages(messages, (entities, slots), times, raw, has_decimal_number))
         self.accepted_count += len(messages)
         return sorted(rejections, key=itemgetter(0))
 
@@ -180,9 +195,10 @@ class MessageValidator:
             except _FAILURES as error:
                 errors[row], lines[row] = _strip_context(error), _PLACEHOLDER_LINE
 
-    def _decode_lines(self, lines: list[bytes], errors: dict[int, Exception]) -> list[Any]:
-        """Return a message for each of `lines`, and replace the lines that needed a conversion."""
+    def _decode_lines(self, lines: list[bytes], errors: dict[int, Exception]) -> tuple[list[Any], Bools]:
+        """Return the message and `HAS_DECIMAL_NUMBER` of each of `lines`, and replace those that need a conversion."""
         messages: list[Any] = []
+        has_decimal_number = np.zeros(len(lines), np.bool_)
         remaining = map(self._decode, lines)
         while len(messages) < len(lines):
             try:
@@ -192,11 +208,11 @@ class MessageValidator:
                 try:
                     if not isinstance(first_error, msgspec.ValidationError):
                         raise
-                    lines[row], message = self._decode_or_reject(_quote_scalars(lines[row]))
+                    lines[row], message, has_decimal_number[row] = self._convert_line(lines[row])
                 except _FAILURES as error:
                     errors[row], message = _strip_context(error), self._decode(_PLACEHOLDER_LINE)
                 messages.append(message)
-        return messages
+        return messages, has_decimal_number
 
     def _check_messages(
         self, messages: list[Any], errors: dict[int, Exception]
@@ -231,13 +247,19 @@ class MessageValidator:
                 errors.setdefault(row, _strip_context(error))
         return entities, slots
 
-    def _decode_or_reject(self, raw: bytes) -> tuple[bytes, Any]:
-        """Return `raw`, or the payload of a Kafka Connect envelope, and its decoded message."""
+    def _convert_line(self, line: bytes) -> tuple[bytes, Any, bool]:
+        """Convert the scalars of `line`, or of its Kafka Connect payload, to strings.
+
+        Returns:
+            The JSON, its message, and whether the filler was a number with a decimal point.
+        """
+        fields = _decode_object(line)
+        filler, raw = bytes(fields.get("filler", b"null")), _quote_scalars(fields)
         try:
-            return raw, self._decode(raw)
+            return raw, self._decode(raw), filler[0] in _NUMBER_STARTS and b"." in filler
         except msgspec.ValidationError as error:
             if (payload := _unwrap_envelope(raw)) is not None:
-                return self._decode_or_reject(_quote_scalars(payload))
+                return self._convert_line(payload)
             self._decode_partial(raw)  # Raises if a field is invalid.
             raise _RejectedError("missing_field", str(error)) from None
 
@@ -251,11 +273,15 @@ class MessageValidator:
 
     def _check_as_of(self, message: Message) -> None:
         slot = self._slots.get(message.slot) if isinstance(self._slots, Mapping) else None
-        if slot and slot.temporal and math.isnan(parse_as_of(message.as_of)):
-            cause = (
-                f"`as_of` is {message.as_of!r:.60}; write an ISO 8601 date or timestamp, such as 2026-03-04"
-            )
-            raise _RejectedError("invalid_field", cause)
+        if not (slot and slot.temporal):
+            return
+        if math.isnan(time_s := parse_as_of(message.as_of)):
+            cause = "write an ISO 8601 date or timestamp, such as 2026-03-04"
+        elif time_s > datetime.now(UTC).timestamp() + MAX_FUTURE_YEARS * 365.25 * SECONDS_PER_DAY:
+            cause = f"that is over {MAX_FUTURE_YEARS} years in the future"
+        else:
+            return
+        raise _RejectedError("invalid_field", f"`as_of` is {message.as_of!r:.60}; {cause}")
 
     def _describe_unknown_slot(self, slot: str) -> str:
         names = tuple(self._slots) if isinstance(self._slots, Mapping) else ()
@@ -314,11 +340,10 @@ def _unwrap_envelope(raw: bytes) -> bytes | None:
     return None
 
 
-def _quote_scalars(raw: bytes) -> bytes:
+def _quote_scalars(fields: dict[str, msgspec.Raw]) -> bytes:
     """Convert names that were sent as JSON numbers, and a boolean filler, to strings with the same characters."""
-    fields = _decode_object(raw)
     for name in _NUMERIC_NAME_FIELDS:
-        if name in fields and (value := bytes(fields[name]))[0] in b"-0123456789":
+        if name in fields and (value := bytes(fields[name]))[0] in _NUMBER_STARTS:
             fields[name] = msgspec.Raw(b'"%s"' % value)
     if (value := bytes(fields.get("filler", b""))) in (b"true", b"false"):
         fields["filler"] = msgspec.Raw(b'"%s"' % value)

@@ -39,6 +39,17 @@ class StatisticsUpdate(NamedTuple):
         return cls(vote_statistics.astype(np.float32), np.zeros((0, 0), np.float32), np.zeros(0, np.intp))
 
 
+class NoValueDecision(NamedTuple):
+    """The result for the candidate "no value". The arrays by key apply to the keys of `nils`."""
+
+    key_score: Floats
+    key_accepted: Bools
+    nils: Ints
+    """The batch's NILs that vote for it, ascending."""
+    nil_weight: Floats
+    """The weight of each of `nils`."""
+
+
 class Decision(NamedTuple):
     """A method's result for one batch. `filler_*`, `answer_*` and `key_*` arrays align with the batch's."""
 
@@ -56,6 +67,7 @@ class Decision(NamedTuple):
     statistics_update: StatisticsUpdate
     key_threshold: Floats | None = None
     """The minimum score for acceptance, or None if no threshold was applied."""
+    no_value: NoValueDecision | None = None
 
 
 class FittedMethod(Protocol):

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, Protocol
 from msgspec import UnsetType
 
 from consense.core.schema.messages import Assessment, Message, Provenance
+from consense.core.schema.null_values import get_null_values
+from consense.core.schema.slots import UNDECLARED_SLOT, Slot
 from consense.core.schema.validity import parse_as_of
 from consense.core.text.normalization import normalize_assessed_filler
 
@@ -68,8 +70,7 @@ def select_current_answers(
     answers: Sequence[IdentityFields],
     provenances: Sequence[Provenance],
     timestamps: Sequence[int] | None = None,
-    *,
-    is_temporal: bool = False,
+    slot: Slot = UNDECLARED_SLOT,
 ) -> AnswerSelection:
     """Apply replacements and retractions to the answers of one key.
 
@@ -79,9 +80,10 @@ def select_current_answers(
         answers: Answers and retractions, in order of arrival.
         provenances: The provenance of each.
         timestamps: If given, a message is later than those with a smaller timestamp, whenever it arrived.
-        is_temporal: If true, `as_of` is part of an answer's identity, and only the latest `MAX_STATEMENTS` times of
-            each system are kept. A retraction applies to all times.
+        slot: If it is temporal, `as_of` is part of an answer's identity, and only the latest `MAX_STATEMENTS` times
+            of each series are kept. A retraction applies to all times.
     """
+    is_temporal = slot.temporal
     rows = sorted(range(len(answers)), key=timestamps.__getitem__) if timestamps else range(len(answers))
     rank = dict(zip(rows, range(len(answers))))
     identities = list(map(get_answer_identity, answers, provenances))
@@ -108,12 +110,24 @@ def select_current_answers(
     ]
     tombstone_rows = {*latest.values(), *retraction_rows.values()}.difference(current_rows)
     if is_temporal and len(current_rows) > MAX_STATEMENTS:
-        times_by_system: defaultdict[str, set[float]] = defaultdict(set)
+        series = {row: _get_series(answers[row], provenances[row], slot) for row in current_rows}
+        times_by_series: defaultdict[Hashable, set[float]] = defaultdict(set)
         for row in current_rows:
-            times_by_system[answers[row].system].add(times[row])
-        cutoffs = {system: sorted(each)[-MAX_STATEMENTS:][0] for system, each in times_by_system.items()}
-        current_rows = [row for row in current_rows if times[row] >= cutoffs[answers[row].system]]
+            times_by_series[series[row]].add(times[row])
+        cutoffs = {name: sorted(values)[-MAX_STATEMENTS:][0] for name, values in times_by_series.items()}
+        current_rows = [row for row in current_rows if times[row] >= cutoffs[series[row]]]
     return AnswerSelection(current_rows, sorted(tombstone_rows), len(answers) - len(latest))
+
+
+def _get_series(answer: IdentityFields, provenance: Provenance, slot: Slot) -> Hashable:
+    """Return what `answer` has in common with the later answers that make it redundant."""
+    if (
+        answer.filler in get_null_values(slot)
+        if isinstance(answer.filler, str)
+        else provenance or slot.required
+    ):
+        return answer.system, None
+    return (answer.system, answer.filler) if provenance and not slot.single else answer.system
 
 
 class ConflictIndex:

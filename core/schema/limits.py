@@ -8,6 +8,8 @@ MAX_DEPTH = 256
 """Maximum JSON nesting depth. It is fixed, because a parser's own limit depends on the current stack depth."""
 MAX_RECORD_BYTES, MAX_ELEMENTS = 32 << 20, 200_000
 """Maximum size and array length of one record. A compressed topic can hold a far larger one."""
+MAX_FUTURE_YEARS = 2
+"""A later `as_of` is a typing error, which would supersede every real statement."""
 
 
 class Limits(Struct, frozen=True):

@@ -11,6 +11,10 @@ Key = tuple[str, str]
 """An entity and a slot."""
 
 
+class DecimalNumber(str):
+    """The text of a filler that was sent as a JSON number, so that its point is a decimal point."""
+
+
 class Span(Struct, frozen=True, gc=False, omit_defaults=True):
     """A character range of a document, or without offsets the whole document. `end` is inclusive."""
 
@@ -101,13 +105,21 @@ class Filler(Struct, gc=False, omit_defaults=True):
         return answer
 
 
+class NoValue(Struct, gc=False):
+    """The candidate "no value" in a verdict. `systems` gave the null answers that vote for it."""
+
+    score: float
+    accepted: bool
+    systems: list[str]
+
+
 class Verdict(Struct, gc=False, omit_defaults=True):
     """The accepted and rejected fillers of a key, each sorted best first.
 
     `truncated` lists the fields that were removed to fit the broker's size limit, in order of removal:
     `rejected`, `answer_ids` (with `invalid_ids` and `ignored_ids`), `answer`, `systems`, and last of all `fillers`.
     A second hop has a `parent`. If its answers count in the verdict of another entity, `pooled_into` names that.
-    `ignored_ids` are the ids of the null values and superseded answers, which support no filler.
+    `ignored_ids` are the ids of the abstentions and superseded answers, which support no filler.
     """
 
     entity: str
@@ -122,6 +134,7 @@ class Verdict(Struct, gc=False, omit_defaults=True):
     parent: Parent | None = None
     pooled_into: str | None = None
     ignored_ids: list[str] | None = None
+    no_value: NoValue | None = None
 
     @property
     def identity(self) -> tuple[str, ...]:

@@ -33,6 +33,8 @@ class Slot(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
             msgspec.structs.force_setattr(
                 self, "null_values", msgspec.convert(self.null_values, tuple[str, ...])
             )
+        if self.unit is not None and "number" not in self.types:
+            raise ValueError('a unit requires type = "number"')
         if self.template is not None and (
             "{filler}" not in self.template
             or {*re.findall(r"\{(\w*)\}", self.template)} - {"entity", "filler"}

@@ -6,12 +6,12 @@ from itertools import compress, pairwise, repeat
 import msgspec
 import numpy as np
 
-from consense.core.arrays import Bools, Ints, argmax_by_group, compute_group_offsets
+from consense.core.arrays import Bools, Ints, argmax_by_group, compute_group_offsets, mark_group_starts
 from consense.core.batch.abstentions import IGNORED_IDS
 from consense.core.batch.batch import CORRECT, UNLABELED, Batch
 from consense.core.batch.matching import ASSESSED_SPELLING
-from consense.core.methods.protocol import Decision
-from consense.core.schema.messages import Filler, Parent, Verdict
+from consense.core.methods.protocol import Decision, NoValueDecision
+from consense.core.schema.messages import Filler, NoValue, Parent, Verdict
 from consense.core.verdicts.second_hops import decide_corrections
 
 _encode = msgspec.json.Encoder().encode
@@ -83,6 +83,8 @@ def build_verdicts(
     if IGNORED_IDS in batch.features:
         for each, ids in zip(verdicts, batch.features[IGNORED_IDS][keys]):
             each.ignored_ids = sorted(ids) if ids else None
+    if decision.no_value:
+        _add_no_values(batch, decision.no_value, keys, verdicts)
     if batch.corrections or batch.second_hops:
         verdict_by_key = dict(zip(keys.tolist(), verdicts))
         _add_corrections(batch, decision, verdict_by_key)
@@ -90,6 +92,17 @@ def build_verdicts(
             if verdict := verdict_by_key.get(key):
                 verdict.parent, verdict.pooled_into = parent, pooled_into
     return verdicts
+
+
+def _add_no_values(batch: Batch, decision: NoValueDecision, keys: Ints, verdicts: list[Verdict]) -> None:
+    nils = decision.nils[mark_group_starts(batch.nil_key[decision.nils], batch.nil_system[decision.nils])]
+    names = np.array(batch.systems, object)[batch.nil_system[nils]].tolist()
+    columns = decision.key_score[keys].round(6).tolist(), decision.key_accepted[keys].tolist()
+    for verdict, score, is_accepted, systems in zip(
+        verdicts, *columns, _group_items(names, batch.nil_key[nils], keys)
+    ):
+        if systems:
+            verdict.no_value = NoValue(score, is_accepted, systems)
 
 
 def _add_corrections(batch: Batch, decision: Decision, verdict_by_key: dict[int, Verdict]) -> None:
@@ -135,7 +148,7 @@ def _build_fillers(batch: Batch, decision: Decision, rows: Ints) -> list[Filler]
     listed = decision.answer_valid | ~accepted[answer_filler]
     votes = batch.select_votes(listed)
     vote_systems = np.array(batch.systems, object)[batch.answer_system[votes]].tolist()
-    systems = _group_by_filler(vote_systems, answer_filler[votes], rows)
+    systems = _group_items(vote_systems, answer_filler[votes], rows)
     has_id = np.fromiter(map(bool, batch.answer_id), np.bool_, batch.answer_count)
     texts = list_filler_texts(batch, representatives)
     scores = decision.filler_score[rows].round(6).tolist()
@@ -160,15 +173,15 @@ def _build_fillers(batch: Batch, decision: Decision, rows: Ints) -> list[Filler]
     return fillers
 
 
-def _group_by_filler(items: list[str], item_filler: Ints, rows: Ints) -> list[list[str]]:
-    """Return the `items` of each filler index in `rows`. `item_filler` is each item's filler, sorted."""
-    offsets = compute_group_offsets(item_filler, int(rows.max(initial=0)) + 1)
+def _group_items(items: list[str], group: Ints, rows: Ints) -> list[list[str]]:
+    """Return the `items` of each group index in `rows`. `group` is each item's group, sorted."""
+    offsets = compute_group_offsets(group, int(rows.max(initial=0)) + 1)
     return [items[start:end] for start, end in zip(offsets[rows].tolist(), offsets[rows + 1].tolist())]
 
 
 def _group_answer_ids(batch: Batch, answer_mask: Bools, rows: Ints) -> list[list[str]]:
     ids = list(filter(None, compress(batch.answer_id, answer_mask.tolist()))) if len(rows) else []
-    return _group_by_filler(ids, batch.answer_filler[answer_mask], rows)
+    return _group_items(ids, batch.answer_filler[answer_mask], rows)
 
 
 def encode_truncated_verdict(verdict: Verdict, max_bytes: int) -> bytes:
@@ -190,6 +203,8 @@ def encode_truncated_verdict(verdict: Verdict, max_bytes: int) -> bytes:
             return record
         verdict.fillers = [msgspec.structs.replace(filler, **empty_fields) for filler in verdict.fillers]
         verdict.ignored_ids = None
+        if name == "systems" and verdict.no_value:
+            verdict.no_value = msgspec.structs.replace(verdict.no_value, systems=[])
         removed.append(name)
     if len(record := _encode(verdict)) <= max_bytes:
         return record

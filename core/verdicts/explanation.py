@@ -4,13 +4,31 @@ import msgspec
 import numpy as np
 
 from consense.core.arrays import Ints
-from consense.core.batch.batch import CORRECT, MISSING_PARENT, WRONG, Batch
+from consense.core.batch.batch import (
+    CORRECT,
+    MISSING_PARENT,
+    NULL_VOTE,
+    OTHER_DOCUMENT,
+    PLACEHOLDER,
+    REQUIRED_SLOT,
+    WRONG,
+    WRONG_TYPE,
+    Batch,
+)
 from consense.core.batch.second_hops import CONFLICTING_PARENT
 from consense.core.methods.adaptive.evidence.features import describe_evidence_conflict
 from consense.core.methods.protocol import Decision
 from consense.core.schema.messages import Answer, Parent, Span, Verdict
 from consense.core.verdicts.builder import build_verdicts, rank_fillers
 from consense.core.verdicts.second_hops import get_parent_outcomes
+
+_ABSTENTION_CAUSES = {
+    NULL_VOTE: "nulls do not count in this slot",
+    PLACEHOLDER: "a placeholder or refusal",
+    WRONG_TYPE: "not of the slot's type",
+    REQUIRED_SLOT: "a null in a required slot",
+    OTHER_DOCUMENT: "a null speaks only for the document that it cites",
+}
 
 
 class AnswerExplanation(msgspec.Struct, omit_defaults=True):
@@ -40,7 +58,10 @@ class FillerExplanation(msgspec.Struct, omit_defaults=True):
 
 
 class Explanation(msgspec.Struct, omit_defaults=True):
-    """One key. `silent` lists the systems that answered for the entity but gave no filler for this key."""
+    """One key. `silent` lists the systems that answered for the entity but gave no filler for this key.
+
+    Their null answers are in `no_value`, whose `filler` is empty, or in `abstentions`.
+    """
 
     entity: str
     slot: str
@@ -52,6 +73,8 @@ class Explanation(msgspec.Struct, omit_defaults=True):
     superseded: list[AnswerExplanation] = []
     parent: Parent | None = None
     pooled_into: str | None = None
+    no_value: FillerExplanation | None = None
+    abstentions: list[AnswerExplanation] = []
 
 
 def explain_key(batch: Batch, decision: Decision, key: int, method: str, model: str) -> Explanation:
@@ -84,7 +107,7 @@ def explain_key(batch: Batch, decision: Decision, key: int, method: str, model: 
         index = next(remaining_indices)
         rows = np.arange(*np.searchsorted(batch.answer_filler, (index, index + 1)))
         answers = [
-            _explain_answer(batch, decision, row, msgspec.json.decode(raw, type=Answer), is_vote=row in votes)
+            _explain_answer(batch, decision, row, raw, is_vote=row in votes)
             for row, raw in zip(rows.tolist(), batch.raw_json.select_rows(rows).to_list())
         ]
         answers.sort(key=lambda answer: -answer.weight)
@@ -99,13 +122,10 @@ def explain_key(batch: Batch, decision: Decision, key: int, method: str, model: 
         )
     values = batch.slots[batch.key_slot[key]].values
     abstaining = _find_abstaining_systems(batch, key)
-    superseded = [
-        AnswerExplanation(each.system, each.filler or "", 0, id=each.id, as_of=each.as_of and str(each.as_of))
-        for raw in sorted(
-            batch.superseded_json.select_rows(np.flatnonzero(batch.superseded_key == key)).to_list()
-        )
-        for each in [msgspec.json.decode(raw, type=Answer)]
-    ]
+    superseded_lines = batch.superseded_json.select_rows(
+        np.flatnonzero(batch.superseded_key == key)
+    ).to_list()
+    superseded = [_build_answer_explanation(batch, key, raw, 0) for raw in sorted(superseded_lines)]
     return Explanation(
         verdict.entity,
         verdict.slot,
@@ -117,6 +137,51 @@ def explain_key(batch: Batch, decision: Decision, key: int, method: str, model: 
         superseded,
         verdict.parent,
         verdict.pooled_into,
+        *_explain_nils(batch, decision, key, verdict),
+    )
+
+
+def _explain_nils(
+    batch: Batch, decision: Decision, key: int, verdict: Verdict
+) -> tuple[FillerExplanation | None, list[AnswerExplanation]]:
+    """Return `Explanation.no_value` and `Explanation.abstentions`."""
+    weights = (
+        dict(zip(decision.no_value.nils.tolist(), decision.no_value.nil_weight.tolist()))
+        if decision.no_value
+        else {}
+    )
+    rows = np.flatnonzero(batch.nil_key == key)
+    votes: list[AnswerExplanation] = []
+    abstentions: list[AnswerExplanation] = []
+    for row, raw in zip(rows.tolist(), batch.nil_json.select_rows(rows).to_list()):
+        note = None if row in weights else _ABSTENTION_CAUSES[int(batch.nil_kind[row])]
+        explanation = _build_answer_explanation(batch, key, raw, weights.get(row, 0), note)
+        (abstentions if note else votes).append(explanation)
+    if not (no_value := verdict.no_value):
+        return None, abstentions
+    if no_value.accepted:
+        reason = "the null answers outweigh every filler" if verdict.rejected else "no system gave a filler"
+    else:
+        reason = "the key has an accepted filler" if verdict.fillers else "a filler has a higher score"
+    votes.sort(key=lambda answer: -answer.weight)
+    weight = round(sum(answer.weight for answer in votes), 6)
+    return FillerExplanation("", no_value.accepted, no_value.score, weight, reason, votes), abstentions
+
+
+def _build_answer_explanation(
+    batch: Batch, key: int, raw: bytes, weight: float, note: str | None = None
+) -> AnswerExplanation:
+    answer = msgspec.json.decode(raw, type=Answer)
+    as_of = str(answer.as_of) if answer.as_of and batch.key_temporal[key] else None
+    return AnswerExplanation(
+        answer.system,
+        answer.filler or "",
+        round(weight, 6),
+        answer.confidence,
+        answer.id,
+        answer.provenance,
+        note,
+        as_of,
     )
 
 
@@ -149,29 +214,19 @@ def _find_abstaining_systems(batch: Batch, key: int) -> list[str]:
 
 
 def _explain_answer(
-    batch: Batch, decision: Decision, row: int, answer: Answer, *, is_vote: bool
+    batch: Batch, decision: Decision, row: int, raw: bytes, *, is_vote: bool
 ) -> AnswerExplanation:
     note = None
     if batch.labels.answer[row] == WRONG:
         note = "assessed as wrong"
     elif not is_vote:
-        note = "its system has one vote for a filler"
+        note = "counted in its system's vote for this filler"
     elif conflict := describe_evidence_conflict(batch, row):
         note = f"its evidence {conflict}"
     elif not decision.answer_valid[row] and decision.filler_accepted[batch.answer_filler[row]]:
         note = _format_parent_reason(batch, decision, np.array([row])) or "the filter removed it"
-    as_of = str(answer.as_of) if answer.as_of and batch.key_temporal[batch.answer_key[row]] else None
-    weight = round(float(decision.answer_weight[row]), 6) if is_vote else 0.0
-    return AnswerExplanation(
-        answer.system,
-        str(answer.filler),
-        weight,
-        answer.confidence,
-        answer.id,
-        answer.provenance,
-        note,
-        as_of,
-    )
+    weight = float(decision.answer_weight[row]) if is_vote else 0.0
+    return _build_answer_explanation(batch, batch.answer_key[row], raw, weight, note)
 
 
 def _format_reason(batch: Batch, decision: Decision, filler: int, verdict: Verdict) -> str:
@@ -196,6 +251,16 @@ def _format_reason(batch: Batch, decision: Decision, filler: int, verdict: Verdi
             return f"the slot takes one filler, and {selected.filler!r} " + (
                 "won a tie" if is_tied else "ranks first"
             )
+    if batch.key_single[key] and not accepted:
+        if verdict.no_value and verdict.no_value.accepted:
+            return '"no value" ranks first'
+        is_wrong = batch.labels.filler[batch.key_start[key] : batch.key_start[key + 1]] == WRONG
+        if (
+            is_wrong.any()
+            and decision.key_threshold is not None
+            and decision.filler_score[filler] >= decision.key_threshold[key]
+        ):
+            return "it has too little support to replace the filler that was assessed as wrong"
     return _format_selection_reason(batch, decision, filler)
 
 

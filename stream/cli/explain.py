@@ -48,13 +48,15 @@ def _format_explanation(explanation: Explanation) -> Iterator[str]:
     if explanation.pooled_into:
         yield f"Its answers count in the verdict of {explanation.pooled_into}, which has the same parent."
         return
-    system_width = max(
-        (len(answer.system) for filler in explanation.fillers for answer in filler.answers), default=0
-    )
-    for filler in explanation.fillers:
+    candidates = list(explanation.fillers)
+    if no_value := explanation.no_value:
+        candidates.insert(0 if no_value.accepted else len(candidates), no_value)
+    systems = {answer.system for candidate in candidates for answer in candidate.answers}
+    system_width = max(map(len, systems), default=0)
+    for filler in candidates:
         yield ""
         status = "accepted" if filler.accepted else "rejected"
-        yield f"{status}  {filler.filler}  (score {filler.score:.3f}, weight {filler.weight:.2f})"
+        yield f"{status}  {filler.filler or '(no value)'}  (score {filler.score:.3f}, weight {filler.weight:.2f})"
         yield f"  reason: {filler.reason}"
         if filler.value:
             yield f"  value: {filler.value}"
@@ -71,13 +73,19 @@ def _format_explanation(explanation: Explanation) -> Iterator[str]:
                 f"({answer.note})" if answer.note else "",
             ]
             yield f"  {answer.system:<{system_width}}  {'  '.join(filter(None, details))}"
-    if not explanation.fillers:
+    if not candidates:
         yield "No enabled system gave a filler."
     if explanation.superseded:
         yield ""
         yield "Superseded by a later statement of the same system:"
         for answer in explanation.superseded:
             yield f"  {answer.system}  {answer.filler or '(no filler)'}  as of {answer.as_of or 'an unknown time'}"
-    if explanation.silent:
+    if explanation.abstentions:
         yield ""
-        yield f"Answered for the entity, but gave no filler here: {', '.join(explanation.silent)}"
+        yield "Abstentions:"
+        for answer in explanation.abstentions:
+            systems.add(answer.system)
+            yield f"  {answer.system}  {answer.filler or '(null)'}  ({answer.note})"
+    if silent := [system for system in explanation.silent if system not in systems]:
+        yield ""
+        yield f"Answered for the entity, but gave no filler here: {', '.join(silent)}"

@@ -1,5 +1,6 @@
 """`consense review`: writes a queue of fillers for a person to assess."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def review(size: int, random_fraction: float, seed: int, **settings: Any) -> Non
         raise ConsenseError(
             f"{path}: it exists, and may contain judgements; choose another name, or delete it"
         )
-    queue = ReviewQueue(size, random_fraction, seed)
+    queue = ReviewQueue(size, random_fraction, seed, date.today())
     with open_input(settings) as validator, open_atomic_output(settings["output"]) as output:
         for decided in validator.iter_decided_batches(validator.fit_method()):
             queue.add_batch(decided.batch, decided.decision)

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 @options.schema_and_limits
 def replay(**settings: Any) -> None:
     """Send archived answers and assessments to the input topics."""
+    from consense.core.ingest.message_table import list_lines_by_key
     from consense.core.ingest.validator import MessageValidator
     from consense.core.schema.limits import Rejection
     from consense.core.schema.messages import Answer, Assessment
@@ -66,7 +67,9 @@ def replay(**settings: Any) -> None:
 
             def send_records(records: Sequence[bytes]) -> list[tuple[int, Rejection]]:
                 rejections = validator.validate_records(records)
-                replayer.send_messages(topic, partition_counts[topic], validator.pop_groups())
+                replayer.send_messages(
+                    topic, partition_counts[topic], list_lines_by_key(validator.pop_messages(), is_typed=True)
+                )
                 return rejections
 
             return send_records

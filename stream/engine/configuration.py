@@ -10,7 +10,7 @@ from consense.core.methods.registry import PipelineConfig
 from consense.core.schema.slots import TAC_SLOTS, Slot
 from consense.stream.engine.journal import Configure, Windowing
 
-ALGORITHM_VERSION = 3
+ALGORITHM_VERSION = 4
 """Part of the fingerprint. Increment it when the same journal would produce different verdicts."""
 
 

@@ -243,7 +243,8 @@ def _compute_support_checksums(decided: DecidedBatch, answer_offsets: Ints, *, e
     An answer's validity and a filler's representative answer can change while the scores do not. So if
     `exact`, the term of a valid answer is doubled, and each representative answer adds the square of its
     index within its key. `answer_offsets` is the index of each key's first answer. The sum also covers
-    what changes without a new message or score: parents, corrections, and the values of ambiguous fillers.
+    what changes without a new message or score: "no value", parents, corrections, and the values of ambiguous
+    fillers.
     """
     batch, decision = decided.batch, decided.decision
     system_hashes = np.array([zlib.crc32(name.encode()) for name in batch.systems], np.float64)
@@ -253,6 +254,11 @@ def _compute_support_checksums(decided: DecidedBatch, answer_offsets: Ints, *, e
         representatives = select_representative_answers(batch, decision)
         answer_hashes[representatives] += (representatives - answer_offsets[batch.filler_key]) ** 2
     checksums = sum_by_group(batch.answer_key, answer_hashes, batch.key_count)
+    if no_value := decision.no_value:
+        null_key, steps = batch.nil_key[no_value.nils], 10**6 if exact else 10
+        outcome = 1 + np.rint(no_value.key_score * steps) + 2 * steps * no_value.key_accepted
+        terms = system_hashes[batch.nil_system[no_value.nils]] + outcome[null_key]
+        checksums += sum_by_group(null_key, terms, batch.key_count)
     for key, description in describe_second_hops(batch, decision).items():
         checksums[key] += zlib.crc32(repr(description).encode())
     for correction, score, is_accepted in zip(batch.corrections, *decide_corrections(batch, decision)):

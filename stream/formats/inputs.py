@@ -106,7 +106,7 @@ def read_assessment_chunks(input_file: InputFile, linker: ParentLinker) -> Itera
                 fields=review_queue.COLUMNS,
                 required=("entity", "slot", "filler"),
                 parsers={"correct": parse_boolean, "parent": parse_parent_cell},
-                build_message=review_queue.convert_queue_row,
+                build_message=partial(review_queue.convert_queue_row, {}),
             )
         case Format.KEY:
             parse_row = partial(_parse_key_assessment, linker)

@@ -24,10 +24,11 @@ COLUMNS = (
     "parent",
     "sample",
     "checksum",
+    "as_of",
 )
 MAX_CELL_CHARS = 1000
 _KEY_COLUMNS = COLUMNS[:3]
-_DETAIL_COLUMNS = frozenset(COLUMNS[4:]) - {"parent"}
+_DETAIL_COLUMNS = frozenset(COLUMNS[4:]) - {"parent", "as_of"}
 # What a spreadsheet would evaluate, or convert to a number, date or boolean.
 _CONVERTED_TEXT = re.compile(
     rf"{FORMULA_PATTERN}|'*(?:\W*\d|(?:true|false)$|(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\W*\d)",
@@ -62,6 +63,7 @@ def format_review_queue(rows: Iterable[ReviewRow]) -> bytes:
             format_json_cell(row.parent),
             sample,
             _compute_checksum(names),
+            _escape_text(row.as_of or ""),
         )
         writer.writerow((*map(_escape_text, names), *cells))
     return text.getvalue().encode("utf-8-sig")
@@ -76,17 +78,22 @@ def is_review_queue(columns: Collection[str]) -> bool:
     )
 
 
-def convert_queue_row(cells: Cells) -> Cells | None:
+def convert_queue_row(times: dict[object, str], cells: Cells) -> Cells | None:
     """Return the fields of the assessment in a row of a queue, or None if the row is not reviewed.
+
+    `times` has the last `as_of` of each key in the earlier rows. A row without one, such as an added one, takes that.
 
     Raises:
         RowError: The entity, slot or filler of a written row was changed.
     """
     check_spreadsheet_conversions(cells)
-    for column in cells.keys() & _KEY_COLUMNS:
+    for column in cells.keys() & {*_KEY_COLUMNS, "as_of"}:
         if _CONVERTED_TEXT.match(cells[column]):
             cells[column] = cells[column].removeprefix("'")
     fields = {column: cells[column] for column in (*_KEY_COLUMNS, "correct", "parent") if column in cells}
+    key = cells.get("entity"), cells.get("slot")
+    if as_of := cells.get("as_of", times.get(key)):
+        fields["as_of"] = times[key] = as_of
     if "checksum" not in cells:
         # A written row whose checksum was cleared is still one that is not reviewed.
         return (

@@ -165,6 +165,8 @@ def _list_arrow_values(name: str, column: pa.Array | pa.ChunkedArray) -> list[An
     is_number = (
         types.is_integer(column.type) or types.is_floating(column.type) or types.is_decimal(column.type)
     )
+    if types.is_decimal(column.type) and name == "filler":
+        return [number if number is None else msgspec.Raw(f"{number:f}") for number in column.to_pylist()]
     if (is_number and name in ("retract", "correct")) or (
         types.is_decimal(column.type) and name == "confidence"
     ):

@@ -48,7 +48,7 @@ def iter_valid_messages(
 
 
 def _encode_objects(name: str, messages: Iterable[object]) -> Iterator[RecordChunk]:
-    encode = msgspec.json.Encoder(enc_hook=convert_to_builtin).encode
+    encode = msgspec.json.Encoder(enc_hook=convert_to_builtin, decimal_format="number").encode
 
     def encode_each() -> Iterator[bytes]:
         for index, message in enumerate(messages):

@@ -30,7 +30,6 @@ CHANGE_LIMITS = 0.12, 0.5
 
 Under it, a lone vote of a system that is mostly wrong cannot replace an established value.
 """
-LIST_LIFETIME_S = 180 * SECONDS_PER_DAY
 _INTERVALS_S = 4.0 ** np.arange(18)
 _LIFETIMES_S = 2.0 ** np.arange(37)
 _PAIR_DISTANCES = 1, 2, 4, 8
@@ -38,20 +37,28 @@ _PAIR_WEIGHT = 0.25
 """A vote is in several pairs, so they are not independent."""
 
 
+class Observations(NamedTuple):
+    """The key and time of each vote, and the state whose probability at that time is needed."""
+
+    key: Ints
+    time: Floats
+    queried_state: Ints
+
+
 class History(NamedTuple):
     """The result of `ChangeModel.infer_history`."""
 
     is_changing: Bools
-    """For each key, whether it is single-valued and has votes or an assessment of different times."""
+    """For each key, whether it is single-valued and has observations or an assessment of different times."""
     current: Floats
-    """Each filler's probability of being true at its key's latest vote."""
-    vote_posterior: Floats
-    """Each vote's probability of having been true at its own time, given the assessments too."""
+    """Each state's probability at its key's latest observation."""
+    past: Floats
+    """The probability of each observation's queried state at its own time, given the assessments too."""
 
 
 def compute_interval_statistics(votes: VoteIndex) -> dict[str, NamedMatrix]:
     """Return the rows of `INTERVAL_TABLE`. They do not depend on any posterior."""
-    batch, time = votes.batch, votes.batch.answer_time[votes.answer]
+    batch, time = votes.batch, votes.time
     if not len(rows := np.flatnonzero(~np.isnan(time) & batch.key_single[votes.key])):
         return {}
     rows = rows[np.lexsort((votes.system[rows], time[rows], votes.key[rows]))]
@@ -103,38 +110,37 @@ class ChangeModel:
         self.summary = {f"change {name}": float(curve.mean()) for name, curve in self._curves.items()}
 
     def infer_history(
-        self, votes: VoteIndex, sum_weights: Callable[[Bools], Floats], unproposed: Floats, is_excluded: Bools
+        self,
+        batch: Batch,
+        observations: Observations,
+        sum_weights: Callable[[Bools], Floats],
+        other_prior: Floats,
+        is_excluded: Bools,
     ) -> History | None:
-        """Run the forward-backward algorithm. Return None if no key has votes of different times.
+        """Run the forward-backward algorithm. Return None if the batch has no single-valued temporal key.
+
+        The states are the fillers, followed by one more for each key.
 
         Args:
-            votes: The batch's votes.
-            sum_weights: Returns each filler's log-likelihood, given a mask of the votes to include.
-            unproposed: For each filler, the number of values that no system proposed for its key.
-            is_excluded: The fillers that assessments rule out. They apply in step 0, which follows the latest vote.
+            batch: The batch.
+            observations: The votes.
+            sum_weights: Returns each state's log-likelihood, given a mask of the `observations` to include.
+            other_prior: The prior of each key's additional state, relative to that of a filler.
+            is_excluded: The states that assessments rule out. They apply in step 0, which follows the latest vote.
         """
-        batch = votes.batch
         if not (batch.key_temporal & batch.key_single).any():
             return None
-        step, step_time = _number_steps(batch, votes)
+        step, step_time = _number_steps(batch, observations)
         is_changing = ~np.isnan(step_time[2]) | (step_time[0] > step_time[1])
         change = self._compute_change_probabilities(batch, np.nan_to_num(step_time[:-1] - step_time[1:]))
-        # The states are the fillers, then one for each key's unproposed values.
         key = np.append(batch.filler_key, np.arange(batch.key_count))
 
         def normalize(values: Floats) -> Floats:
             return values / sum_by_group(key, values, batch.key_count)[key]
 
-        prior = normalize(
-            np.append(
-                np.ones(batch.filler_count), max_by_group(batch.filler_key, unproposed, batch.key_count, 0.1)
-            )
-        )
-        emissions = []
+        prior, emissions = normalize(np.append(np.ones(batch.filler_count), other_prior)), []
         for index in range(len(step_time)):
-            weights = np.append(
-                sum_weights(step == index) if index else -100.0 * is_excluded, np.zeros(batch.key_count)
-            )
+            weights = sum_weights(step == index) if index else -100.0 * is_excluded
             emissions.append(np.exp((weights - max_by_group(key, weights, batch.key_count)[key]).clip(-200)))
         forward = [prior] * len(step_time)
         for index in reversed(range(len(step_time) - 1)):
@@ -142,15 +148,15 @@ class ChangeModel:
             forward[index] = normalize(
                 np.where(np.isnan(step_time[index + 1, key]), prior, mixed) * emissions[index]
             )
-        vote_posterior, backward = np.zeros(len(step)), np.ones(len(key))
+        past, backward = np.zeros(len(step)), np.ones(len(key))
         for index in range(len(step_time) - 1):
             backward = normalize(backward * emissions[index])
             backward += change[index, key] * (
                 sum_by_group(key, prior * backward, batch.key_count)[key] - backward
             )
             rows = np.flatnonzero(step == index + 1)
-            vote_posterior[rows] = normalize(forward[index + 1] * backward)[votes.filler[rows]]
-        return History(is_changing, forward[1][: batch.filler_count], vote_posterior)
+            past[rows] = normalize(forward[index + 1] * backward)[observations.queried_state[rows]]
+        return History(is_changing, forward[1], past)
 
     def _compute_change_probabilities(self, batch: Batch, intervals_s: Floats) -> Floats:
         change, default_curve = (
@@ -163,12 +169,12 @@ class ChangeModel:
         return change
 
 
-def _number_steps(batch: Batch, votes: VoteIndex) -> tuple[Ints, Floats]:
-    """Return each vote's step, from 1 for the latest or -1 if undated, and the times, shape (steps, keys)."""
-    time = batch.answer_time[votes.answer]
-    rows = np.flatnonzero(~np.isnan(time) & batch.key_single[votes.key])
-    rows = rows[np.lexsort((-time[rows], votes.key[rows]))]
-    key, is_start = votes.key[rows], mark_group_starts(votes.key[rows], time[rows].view(np.intp))
+def _number_steps(batch: Batch, observations: Observations) -> tuple[Ints, Floats]:
+    """Return each observation's step, from 1 for the latest or -1 if undated, and the times, shape (steps, keys)."""
+    key, time, _ = observations
+    rows = np.flatnonzero(~np.isnan(time) & batch.key_single[key])
+    rows = rows[np.lexsort((-time[rows], key[rows]))]
+    key, is_start = key[rows], mark_group_starts(key[rows], time[rows].view(np.intp))
     rank = np.cumsum(is_start) - compute_group_offsets(key[is_start], batch.key_count)[key]
     step = np.full(len(time), -1)
     step[rows] = rank.clip(max=MAX_STEPS)
@@ -177,20 +183,3 @@ def _number_steps(batch: Batch, votes: VoteIndex) -> tuple[Ints, Floats]:
     step_time[rank[is_kept], key[is_kept]] = time[rows[is_kept]]
     step_time[0] = np.fmax(step_time[1], batch.labels.key_time)
     return step, step_time
-
-
-def compute_list_recency(votes: VoteIndex) -> Floats | None:
-    """Return each participant's discount for the age of its list, or None if the batch has no temporal list.
-
-    Age is measured from the key's second latest list, so that one system alone cannot outdate the others.
-    """
-    batch, key = votes.batch, votes.participant_key
-    if not (batch.key_temporal & ~batch.key_single).any():
-        return None
-    time = np.append(batch.answer_time[votes.answer], batch.nil_time)
-    time = max_by_group(votes.statement_participant, np.nan_to_num(time, nan=-np.inf), len(key), -np.inf)
-    offsets = compute_group_offsets(key, batch.key_count)
-    reference = time[np.lexsort((-time, key))][np.minimum(offsets[key] + 1, offsets[key + 1] - 1)]
-    is_dated = np.isfinite(time) & ~batch.key_single[key]
-    age = np.subtract(reference, time, out=np.zeros(len(key)), where=is_dated).clip(0)
-    return np.exp(-age / LIST_LIFETIME_S).clip(0.01)

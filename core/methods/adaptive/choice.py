@@ -1,5 +1,6 @@
 """The choice model: which of a single-valued key's fillers is true, given that one value is."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from consense.core.arrays import Bools, Floats, Ints, divide_or_default, max_by_group, sigmoid, sum_by_group
 from consense.core.batch.batch import UNLABELED, WRONG, Batch
 from consense.core.methods.adaptive import confusion
-from consense.core.methods.adaptive.change import ChangeModel
+from consense.core.methods.adaptive.change import ChangeModel, Observations
 from consense.core.methods.adaptive.counts import PRIOR_STRENGTH, Counts
 from consense.core.methods.adaptive.estimation import (
     compute_overdispersion,
@@ -43,6 +44,12 @@ class Choice(NamedTuple):
     """Each vote's contribution to its filler's log-odds."""
     is_changing: Bools
     """Whether the change model applies to each filler."""
+    accuracy_logit: Floats
+    """For each vote, the log-odds that a vote of its system is true."""
+    unproposed: Floats
+    """For each filler, the number of possible values that no system proposed for its key."""
+    add_near_agreement: Callable[[Floats], Floats]
+    """Adds to each filler's weight that of the others, in proportion to near agreement."""
 
 
 def compute_key_agreement(batch: Batch, support: Floats) -> tuple[Floats, Floats]:
@@ -194,17 +201,34 @@ class ChoiceModel:
         credit = np.minimum(add_near_agreement(posterior), 1)[votes.filler]
 
         def sum_weights(is_included: Bools) -> Floats:
-            return add_near_agreement(votes.sum_by_filler(weight * scale * is_included))
+            weights = add_near_agreement(votes.sum_by_filler(weight * scale * is_included))
+            return np.append(weights, np.zeros(batch.key_count))
 
         is_changing = np.zeros(batch.filler_count, np.bool_)
-        if history := self.change.infer_history(votes, sum_weights, unproposed, is_excluded):
+        if history := self.change.infer_history(
+            batch,
+            Observations(votes.key, votes.time, votes.filler),
+            sum_weights,
+            max_by_group(batch.filler_key, unproposed, batch.key_count, 0.1),
+            np.append(is_excluded, np.zeros(batch.key_count, np.bool_)),
+        ):
             is_changing = history.is_changing[batch.filler_key]
-            log_odds = np.where(is_changing, logit(history.current), log_odds)
+            log_odds = np.where(is_changing, logit(history.current[: batch.filler_count]), log_odds)
             posterior = np.where(
-                is_changing, max_by_group(votes.filler, history.vote_posterior, batch.filler_count), posterior
+                is_changing, max_by_group(votes.filler, history.past, batch.filler_count), posterior
             )
-            credit = np.where(is_changing[votes.filler], history.vote_posterior, credit)
-        return Choice(log_odds, posterior, credit, (weight + margin) * scale, is_changing)
+            credit = np.where(is_changing[votes.filler], history.past, credit)
+        vote_weight = (weight + margin) * scale
+        return Choice(
+            log_odds,
+            posterior,
+            credit,
+            vote_weight,
+            is_changing,
+            accuracy_logit,
+            unproposed,
+            add_near_agreement,
+        )
 
 
 def compute_log_odds(batch: Batch, log_likelihood: Floats, unproposed: Floats) -> Floats:

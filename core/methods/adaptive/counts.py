@@ -55,7 +55,7 @@ def compute_cell_counts(votes: VoteIndex, record: VoteRecord) -> NamedMatrix:
     batch, names = votes.batch, votes.list_cell_names()
     is_labeled = (batch.labels.filler != UNLABELED)[votes.filler] | batch.labels.is_key_resolved[votes.key]
     has_other_vote = sum_by_group(votes.key, record.independence, batch.key_count)[votes.key] > 1.5
-    is_contested = batch.key_single[votes.key] & (has_other_vote | is_labeled)
+    contested = votes.share * batch.key_single[votes.key] * (has_other_vote | is_labeled)
     cell, confidence = votes.participant_cell[votes.participant], batch.answer_confidence[votes.answer]
     posterior = votes.to_filler_values(record.presence_posterior)
     exposures = (
@@ -67,7 +67,7 @@ def compute_cell_counts(votes: VoteIndex, record: VoteRecord) -> NamedMatrix:
     is_lone = votes.sum_by_filler(is_other_team * 1.0)[votes.filler] == 0
     has_other_participant = np.bincount(votes.participant_key)[votes.key] > 1
     is_corroborated = mark_corroborated(votes.sum_by_filler(record.independence))[votes.filler]
-    by_vote = None, is_contested, is_contested * record.credit, record.presence_posterior
+    by_vote = None, contested, contested * record.credit, record.presence_posterior
     parts = (
         sum_columns_by_name(names, cell, *by_vote),
         sum_columns_by_name(names, votes.participant_cell, *exposures),
@@ -80,7 +80,7 @@ def compute_cell_counts(votes: VoteIndex, record: VoteRecord) -> NamedMatrix:
             error * is_lone,
             has_other_participant,
             is_corroborated,
-            record.independence,
+            record.independence / votes.share,
         ),
     )
     return NamedMatrix(names, np.hstack([part.values for part in parts]))

@@ -23,6 +23,7 @@ from consense.core.methods.adaptive import (
     choice,
     confusion,
     dependence,
+    no_value,
     presence,
     selection,
 )
@@ -31,10 +32,11 @@ from consense.core.methods.adaptive.completeness import compute_completeness_sta
 from consense.core.methods.adaptive.counts import CELL_TABLE, Counts, compute_cell_counts
 from consense.core.methods.adaptive.estimation import logit, shrink_rate
 from consense.core.methods.adaptive.evidence import model as evidence
+from consense.core.methods.adaptive.list_history import compute_coverage
 from consense.core.methods.adaptive.notations import compute_notation_statistics, estimate_notations
 from consense.core.methods.adaptive.supervision import SupervisedCorrection, compute_label_statistics
 from consense.core.methods.adaptive.votes import VoteIndex, VoteRecord, index_votes
-from consense.core.methods.protocol import SCORE_DECIMALS, Decision, StatisticsUpdate
+from consense.core.methods.protocol import SCORE_DECIMALS, Decision, NoValueDecision, StatisticsUpdate
 from consense.core.methods.solver import solve_program
 from consense.core.methods.statistics import SufficientStatistics
 
@@ -50,6 +52,16 @@ class Prediction(NamedTuple):
     vote_weight: Floats
     """For each vote."""
     is_unanimous: Bools
+    is_exhaustive: Bools
+    """Whether the fillers of its key are all the values that the slot has."""
+    null_vote_probability: Floats
+    """For each key, the probability that nulls in its slot mean "no value"."""
+    no_value_probability: Floats
+    """For each key, the probability of "no value" that `score` does not include."""
+    threshold_weight: Floats
+    """For each key, how far `score` includes it."""
+    null_weight: Floats
+    """For each participant, the weight of its null answers."""
 
 
 class FittedAdaptiveMethod:
@@ -79,6 +91,7 @@ class FittedAdaptiveMethod:
         choice_share = divide_or_default(choice_votes, counts.by_system.votes)
         quality = choice_share * self._choice.system_accuracy + (1 - choice_share) * self._presence.precision
         self._dependence.rank_systems(quality)
+        self._no_value = no_value.NoValueModel(statistics)
         self._calibration = Calibration(parameters)
         self._correction = SupervisedCorrection(statistics)
         self._evidence = evidence.EvidenceModel(statistics)
@@ -95,6 +108,7 @@ class FittedAdaptiveMethod:
             "corroboration": self._presence.corroboration,
             **self._choice.confusion.summary,
             **self._choice.change.summary,
+            **self._no_value.summary,
             **{f"notations {name}": flags for name, flags in self.notations.items()},
         }
         self.summary |= self._correction.summary | self._evidence.summary
@@ -116,18 +130,29 @@ class FittedAdaptiveMethod:
         system, filler_slot = system_rows[votes.system], slot_rows[batch.key_slot[key]]
         cell = counts.cells.find_rows(cell_names)[votes.participant_cell[votes.participant]]
 
-        independence = self._dependence.compute_independence(votes.filler, system, votes.team)
+        independence = self._dependence.compute_independence(votes.filler, system, votes.team) * votes.share
         penalty = evidence.compute_evidence_penalty(batch)[votes.answer]
         scale = independence * np.exp(-penalty)
+        vote_probability = self._no_value.get_vote_probabilities(batch.slot_names)[batch.key_slot]
         participant_scale = self._weigh_participants(votes, system_rows, cell_names)
         participation = sum_by_group(votes.participant_key, participant_scale, batch.key_count)[key]
         chosen = self._choice.predict(votes, system, slot_rows[votes.slot], cell, scale)
-        present = self._presence.predict(votes, system_rows, scale, participant_scale)
+        null_scale = self._compute_independence(votes, system_rows, votes.participant_null_share > 0)
+        absent = self._no_value.predict(votes, cell_names, scale, null_scale, chosen, self._choice.change)
+        coverage, null_factor = compute_coverage(votes), vote_probability[votes.participant_key]
+        presence_scale = participant_scale * np.where(
+            votes.participant_is_null, np.maximum(null_factor, 1 - self._presence.corroboration), 1
+        )
+        present = self._presence.predict(votes, system_rows, scale, presence_scale, coverage)
         # A vote for a value that has since changed is not an error.
         was_true = np.where(chosen.is_changing, chosen.posterior, present.posterior)
-        if (recency := change.compute_list_recency(votes)) is not None:
+        if coverage:
             present = self._presence.predict(
-                votes, system_rows, scale * recency[votes.participant], participant_scale * recency
+                votes,
+                system_rows,
+                scale * coverage.vote_recency,
+                presence_scale * coverage.participant_recency,
+                coverage,
             )
             was_true = np.where(batch.key_single[key], was_true, np.maximum(was_true, present.posterior))
         inputs = CalibrationInputs(
@@ -172,6 +197,8 @@ class FittedAdaptiveMethod:
             credit=chosen.credit,
             independence=independence,
             base_score=base_score[filler],
+            no_value_posterior=absent.probability[votes.key],
+            past_no_value_posterior=absent.past_probability,
             thresholded_score=np.where(presence_weight > 0, score, -1)[filler],
             null_fraction=null_fraction[filler],
             silent_fraction=silent_fraction[filler],
@@ -179,19 +206,36 @@ class FittedAdaptiveMethod:
             is_recurring=confusion.mark_recurring_fillers(batch, self._statistics)[filler] * 1.0,
         )
         vote_weight = np.where(presence_weight[filler] > 0.5, strength_terms, chosen.vote_weight)
+        # In a noisy pool most systems miss most values, so there the presence model's threshold decides instead.
+        threshold_weight = np.where(
+            batch.key_single,
+            self._slot_presence_weight[slot_rows[batch.key_slot]] * (1 - self._presence.corroboration),
+            1,
+        )
         return Prediction(
-            record, examples, inputs, score, presence_weight, vote_weight, present.vote_share > 1 - 1e-9
+            record,
+            examples,
+            inputs,
+            score,
+            presence_weight,
+            vote_weight,
+            is_unanimous=present.vote_share > 1 - 1e-9,
+            is_exhaustive=chosen.unproposed < 1,
+            null_vote_probability=vote_probability,
+            no_value_probability=absent.probability * vote_probability * (1 - threshold_weight),
+            threshold_weight=threshold_weight,
+            null_weight=absent.participant_weight,
         )
 
     def _weigh_participants(self, votes: VoteIndex, system_rows: Ints, cell_names: list[str]) -> Floats:
         """Return each participant's independence, or 0 for a silent one that never answers the slot."""
         is_unused = np.array([name in self._counts.unused_cells for name in cell_names], np.bool_)
-        rows = np.flatnonzero(
-            ~is_unused[votes.participant_cell]
-            | (votes.participant_vote_count > 0)
-            | votes.participant_is_null
-        )
-        weight = np.zeros(len(votes.participant_key))
+        has_answer = (votes.participant_vote_count > 0) | votes.participant_is_null
+        return self._compute_independence(votes, system_rows, has_answer | ~is_unused[votes.participant_cell])
+
+    def _compute_independence(self, votes: VoteIndex, system_rows: Ints, is_included: Bools) -> Floats:
+        """Return each participant's independence among those of its key in the mask `is_included`, or 0."""
+        rows, weight = np.flatnonzero(is_included), np.zeros(len(is_included))
         weight[rows] = self._dependence.compute_independence(
             votes.participant_key[rows],
             system_rows[votes.participant_system[rows]],
@@ -224,6 +268,7 @@ class FittedAdaptiveMethod:
             ),
             selection.SCORE_TABLE: selection.compute_score_histogram(scores[scores >= 0]),
             **abstention.compute_abstention_statistics(votes, record),
+            **no_value.compute_null_statistics(votes, record),
             **compute_label_statistics(votes, record),
             **change.compute_interval_statistics(votes),
             **compute_notation_statistics(batch),
@@ -244,9 +289,9 @@ class FittedAdaptiveMethod:
         allowed_share = sum_by_group(batch.answer_filler, is_allowed, batch.filler_count) / np.bincount(
             batch.answer_filler
         )
-        probability = prediction.score * np.sqrt(allowed_share)
+        probability = prediction.score * np.sqrt(allowed_share) * (1 - prediction.no_value_probability[key])
         # With the weights 1/p, the program scales a single-valued key's probabilities to sum to at most 1.
-        budget = np.where(batch.key_single, 1.0, batch.filler_count)
+        budget = np.where(batch.key_single, 1 - prediction.no_value_probability, batch.filler_count)
         solution = solve_program(
             key, 1 / np.maximum(probability, 1e-6), probability, budget, np.zeros(batch.key_count), start
         )
@@ -271,17 +316,25 @@ class FittedAdaptiveMethod:
                 key, batch.key_count, allowed_share > 0, scores, filler_weight, confidence, *tie_breakers
             )
         ] = True
+        is_exempt = is_exempt | (is_best & selection.mark_required_keys(batch)[key] & (min_score is None))
+        is_stray = (
+            selection.mark_strays(votes, prediction.record.independence, filler_weight)
+            & ~prediction.is_exhaustive
+        )
         accepted = (
             ((scores >= threshold[key]) | is_exempt)
             & (allowed_share > 0)
-            & (is_best | ~batch.key_single[key])
+            & ((is_best & ~is_stray) | ~batch.key_single[key])
+            & (prediction.no_value_probability <= 0.5)[key]
         )
+        scores, accepted = apply_label_overrides(batch, scores, accepted)
 
         is_valid, rank = selection.rank_answers(
             batch, answer_weight, evidence.compute_evidence_penalty(batch)
         )
         return Decision(
-            *apply_label_overrides(batch, scores, accepted),
+            scores,
+            accepted,
             filler_weight=filler_weight,
             answer_valid=is_valid | (batch.labels.answer == CORRECT),
             answer_rank_score=rank,
@@ -290,7 +343,32 @@ class FittedAdaptiveMethod:
             solver_iterations=solution.iterations,
             statistics_update=_build_update(votes, prediction),
             key_threshold=threshold,
+            no_value=_decide_no_value(votes, prediction, scores, accepted),
         )
+
+
+def _decide_no_value(
+    votes: VoteIndex, prediction: Prediction, scores: Floats, accepted: Bools
+) -> NoValueDecision | None:
+    """`scores` and `accepted` are the final ones of the fillers."""
+    batch, key, nulls = votes.batch, votes.batch.filler_key, votes.nulls
+    is_vote = prediction.null_vote_probability[batch.nil_key[nulls]] > 0.5
+    if not is_vote.any():
+        return None
+    all_false = np.exp(sum_by_group(key, np.log1p(-scores.clip(max=1 - 1e-9)), batch.key_count))
+    score = (
+        prediction.no_value_probability
+        + prediction.null_vote_probability * prediction.threshold_weight * all_false
+    )
+    has_value = sum_by_group(key, accepted, batch.key_count) > 0
+    has_value[[correction.key for correction in batch.corrections]] = True
+    participant = votes.null_participant[is_vote]
+    return NoValueDecision(
+        key_score=score.round(SCORE_DECIMALS),
+        key_accepted=~has_value & (score > max_by_group(key, scores, batch.key_count)),
+        nils=nulls[is_vote],
+        nil_weight=prediction.null_weight[participant] / np.bincount(participant)[participant],
+    )
 
 
 def _build_update(votes: VoteIndex, prediction: Prediction) -> StatisticsUpdate:

@@ -27,7 +27,7 @@ class AdaptiveMethod:
 
     is_entity_wide = True
     max_iterations = 10
-    merges_accents = True
+    merges_accents = checks_types = True
 
     def parse_fillers(self, fillers: list[str], slot: Slot, lexicon: Lexicon) -> list[ParsedValue]:
         return list(

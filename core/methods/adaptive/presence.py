@@ -9,6 +9,7 @@ from consense.core.batch.batch import UNLABELED
 from consense.core.methods.adaptive.completeness import estimate_completeness
 from consense.core.methods.adaptive.counts import PRIOR_STRENGTH, Counts, mark_corroborated
 from consense.core.methods.adaptive.estimation import interpolate_unit, logit, shrink_rate
+from consense.core.methods.adaptive.list_history import Coverage
 from consense.core.methods.adaptive.votes import VoteIndex, VoteRecord
 from consense.core.methods.statistics import NamedMatrix, SufficientStatistics
 
@@ -111,6 +112,7 @@ class PresenceModel:
         system_rows: Ints,
         scale: Floats,
         participant_scale: Floats,
+        coverage: Coverage | None,
     ) -> Presence:
         """Apply the model.
 
@@ -122,22 +124,31 @@ class PresenceModel:
             system_rows: The row in `Counts` of each of the batch's systems.
             scale: Each vote's discount for dependence and evidence.
             participant_scale: Each participant's discount for dependence.
+            coverage: Limits whose absence counts, if the batch has temporal keys.
         """
         batch, system = votes.batch, system_rows[votes.system]
         is_list = ~batch.key_single[votes.participant_key] & (votes.participant_vote_count > 0)
         completeness = np.where(is_list, self._completeness[system_rows[votes.participant_system]], 1)
+
+        def sum_non_voters(values: Floats) -> Floats:
+            complete = values * coverage.is_complete if coverage else values
+            total = sum_by_group(votes.participant_key, complete, batch.key_count)[batch.filler_key]
+            total -= votes.sum_by_filler(complete[votes.participant])
+            if coverage:
+                total *= coverage.filler_factor
+                total += sum_by_group(coverage.filler, values[coverage.participant], batch.filler_count)
+            return total
 
         def sum_absent(values: Floats) -> Floats:
             """Sum `values` over the participants that did not vote for each filler, discounting incomplete lists.
 
             A filler that resembles a better one may be another spelling of it, so every absence counts against it.
             """
-            full, discounted = (
-                sum_by_group(votes.participant_key, each, batch.key_count)[batch.filler_key]
-                - votes.sum_by_filler(each[votes.participant])
-                for each in (values, values * completeness)
+            return np.where(
+                batch.features["is overlapping"],
+                sum_non_voters(values),
+                sum_non_voters(values * completeness),
             )
-            return np.where(batch.features["is overlapping"], full, discounted)
 
         absence = participant_scale * self._absence_weight[system_rows[votes.participant_system]]
         log_odds = (

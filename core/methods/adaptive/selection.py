@@ -4,7 +4,9 @@ import numpy as np
 
 from consense.core.arrays import Bools, Floats, divide_or_default, max_by_group, sum_by_group
 from consense.core.batch.batch import WRONG, Batch
+from consense.core.methods.adaptive.counts import mark_corroborated
 from consense.core.methods.adaptive.estimation import shrink_rate
+from consense.core.methods.adaptive.votes import VoteIndex
 from consense.core.methods.statistics import NamedMatrix, SufficientStatistics, sum_columns_by_name
 
 SCORE_TABLE = "scores"
@@ -27,6 +29,27 @@ def estimate_threshold(statistics: SufficientStatistics) -> float:
     true_count = true_counts[-1]
     half_f1 = divide_or_default(true_counts, filler_counts + true_count / ASSUMED_POOL_RECALL).max()
     return float(shrink_rate(half_f1 * true_count, true_count, DEFAULT_THRESHOLD, THRESHOLD_PSEUDOCOUNT))
+
+
+def mark_required_keys(batch: Batch) -> Bools:
+    """Return a mask of the keys whose slot declares that every entity has a value."""
+    return np.array([slot.required for slot in batch.slots], np.bool_)[batch.key_slot]
+
+
+def mark_strays(votes: VoteIndex, independence: Floats, weight: Floats) -> Bools:
+    """Return the fillers with one independent vote, and under half the `weight` of a filler that is assessed as wrong.
+
+    A filler that precedes every such rival is no stray, since it may have been true at its time.
+    """
+    batch, key = votes.batch, votes.batch.filler_key
+    if not (is_wrong := batch.labels.filler == WRONG).any():
+        return is_wrong
+    is_outweighed = max_by_group(key, weight * is_wrong, batch.key_count)[key] > 2 * weight + 1e-6
+    time, wrong = np.nan_to_num(votes.time), is_wrong[votes.filler]
+    first_rival_time = -max_by_group(votes.key[wrong], -time[wrong], batch.key_count, -np.inf)
+    is_opposed = max_by_group(votes.filler, time, batch.filler_count, -np.inf) >= first_rival_time[key]
+    is_stray: Bools = is_outweighed & is_opposed & (mark_corroborated(votes.sum_by_filler(independence)) == 0)
+    return is_stray
 
 
 def rank_answers(batch: Batch, answer_weight: Floats, evidence_penalty: Floats) -> tuple[Bools, Floats]:

@@ -46,7 +46,7 @@ def extract_static_features(batch: Batch, columns: AnswerColumns) -> dict[str, N
     - `is overlapping`: the result of `mark_overlapping_fillers`.
     - `similar pairs`, `similarity`, `has full weight`: the results of `compute_similarities`.
     """
-    document = factorize_pairs(batch.answer_filler, columns.factorize_strings("doc", sort=False)[1])[1]
+    document = factorize_pairs(batch.answer_filler, batch.answer_document)[1]
     span_start = columns.read_numbers("start", 0) % 2**20
     spelling = factorize([text.strip().lower() for text in batch.texts])[1]
     penalties, pair = batch.map_distinct_texts(_compute_format_penalties, batch.answer_text, batch.answer_key)

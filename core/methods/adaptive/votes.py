@@ -6,8 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consense.core.arrays import Floats, Ints, compute_group_offsets, expand_ranges, sum_by_group
-from consense.core.batch.batch import Batch
+from consense.core.arrays import (
+    Floats,
+    Ints,
+    compute_group_offsets,
+    divide_or_default,
+    expand_ranges,
+    sum_by_group,
+)
+from consense.core.batch.batch import NULL_VOTE, Batch
 from consense.core.methods.statistics import encode_name_pair
 
 MAX_ABSTAINING_SYSTEMS = 64
@@ -15,17 +22,21 @@ MAX_ABSTAINING_SYSTEMS = 64
 
 
 class VoteIndex:
-    """A vote is a system's most confident answer for a filler.
+    """A vote is a system's most confident answer for a filler. A null vote is its null answers for a key.
 
-    A system participates in every key of each entity for which it gave any answer or NIL.
+    A system participates in every key of each entity for which it sent anything, unless it only abstains there.
 
     Attributes:
         answer, filler, key, slot, system, team: For each vote, its indices in the batch.
         participant: For each vote, its index in the `participant_*` arrays.
-        statement_participant: The same for the votes followed by the NILs.
+        share: For each vote of a single-valued key, the fraction of its system's fillers that it stands for; else 1.
+        time: For each vote, the latest time of its answers, or NaN.
         participant_key, participant_system, participant_team: One row for each key and participating system.
         participant_vote_count: The participant's number of votes in the key.
-        participant_is_null: Whether it gave a NIL for the key, and no vote.
+        participant_is_null: Whether it gave a null answer for the key, and no vote.
+        participant_null_share: The fraction of its answers for the key that are null.
+        nulls: The NILs that are null answers.
+        null_participant: The participant of each of `nulls`.
         cells: The distinct pairs of slot and system among the participants, shape (2, cells).
         participant_cell: Each participant's index in `cells`.
     """
@@ -36,20 +47,33 @@ class VoteIndex:
         self.filler, self.key = batch.answer_filler[answer], batch.answer_key[answer]
         self.system, self.team = batch.answer_system[answer], batch.answer_team[answer]
         self.slot = batch.key_slot[self.key]
+        self.time = np.fmax.reduceat(batch.answer_time, answer)
+        self.nulls = np.flatnonzero(batch.nil_kind == NULL_VOTE)
 
-        width = max(len(batch.systems), 1)
-        key, system = np.append(self.key, batch.nil_key), np.append(self.system, batch.nil_system)
-        team = np.append(self.team, batch.nil_team)
+        # The first row of each key and system is a vote, or else a null answer, an abstention or silence.
+        width, nils = max(len(batch.systems), 1), np.argsort(batch.nil_kind != NULL_VOTE, kind="stable")
+        key, system = np.append(self.key, batch.nil_key[nils]), np.append(self.system, batch.nil_system[nils])
+        team = np.append(self.team, batch.nil_team[nils])
         joined_key, source_row = _join_entity_systems(batch, key, system)
         source_row = np.append(np.arange(len(key)), source_row)
         codes, first, participant = np.unique(
             np.append(key, joined_key) * width + system[source_row], return_index=True, return_inverse=True
         )
-        self.participant, self.statement_participant = participant[: len(answer)], participant[: len(key)]
+        statement_count = len(answer) + len(self.nulls)
+        is_participant = (first < statement_count) | (first >= len(key))
+        codes, first = codes[is_participant], first[is_participant]
+        participant = (np.cumsum(is_participant) - 1)[participant[:statement_count]]
+        self.participant, self.null_participant = participant[: len(answer)], participant[len(answer) :]
         self.participant_key, self.participant_system = np.divmod(codes, width)
         self.participant_team = team[source_row[first]]
         self.participant_vote_count = sum_by_group(self.participant, None, len(codes))
         self.participant_is_null = (first >= len(answer)) & (first < len(key))
+
+        answer_count = np.diff(answer, append=batch.answer_count)
+        filler_total = sum_by_group(self.participant, answer_count, len(codes))
+        null_total = sum_by_group(self.null_participant, None, len(codes))
+        self.share = np.where(batch.key_single[self.key], answer_count / filler_total[self.participant], 1.0)
+        self.participant_null_share = divide_or_default(null_total, null_total + filler_total)
         cell_codes, self.participant_cell = np.unique(
             batch.key_slot[self.participant_key] * width + self.participant_system, return_inverse=True
         )
@@ -97,6 +121,7 @@ class VoteRecord(NamedTuple):
     credit: Floats
     """`choice_posterior`, plus the part of the rivals' posteriors that near agreement earns."""
     independence: Floats
+    """The vote's share of its system's vote, times the discount for dependence."""
     base_score: Floats
     """The filler's score before the supervised correction."""
     thresholded_score: Floats
@@ -104,6 +129,9 @@ class VoteRecord(NamedTuple):
     null_fraction: Floats
     silent_fraction: Floats
     """The fractions of the key's participants that abstained in each way."""
+    no_value_posterior: Floats
+    past_no_value_posterior: Floats
+    """The probability that the key has no value if nulls mean that: now, and at the time of the vote."""
     is_tracked: Floats
     is_recurring: Floats
 

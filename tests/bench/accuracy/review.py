@@ -1,6 +1,7 @@
 """The errors that a reviewed queue removes, with reviewers who answer from the ground truth."""
 
 import random
+from datetime import date
 from statistics import fmean
 
 from report import print_row, print_table_header
@@ -60,7 +61,10 @@ def measure_data_set(data_set):
 
     def draw_queue(seed):
         queue = ReviewQueue(
-            round(1.2 * JUDGEMENT_COUNT * len(verdicts) / len({row[:2] for row in accepted})), 0.25, seed
+            round(1.2 * JUDGEMENT_COUNT * len(verdicts) / len({row[:2] for row in accepted})),
+            0.25,
+            seed,
+            date.today(),
         )
         for decided in batches:
             queue.add_batch(decided.batch, decided.decision)

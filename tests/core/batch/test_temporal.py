@@ -48,8 +48,12 @@ def test_later_null_supersedes_and_retraction_restores():
 
 
 def test_long_history_does_not_fill_the_key():
-    answers = [each for year in range(1000, 3100) for each in make_statements(f"N{year}", "a", str(year))]
-    assert get_accepted_fillers(decide_key(answers)) == ["N3099"]
+    answers = [
+        each
+        for index in range(2100)
+        for each in make_statements(f"N{index}", "a", f"{1000 + index // 3}-0{1 + index % 3}")
+    ]
+    assert get_accepted_fillers(decide_key(answers)) == ["N2099"]
 
 
 @pytest.mark.parametrize("slot", ["ceo", "board"])

@@ -96,7 +96,7 @@ def test_slots_are_counted(scenario):
     for verdict in scenario.verdicts:
         if fillers := len(verdict.fillers + verdict.rejected):
             expected[verdict.slot] += 1, fillers, len(verdict.fillers), not verdict.fillers
-    assert {row.name: row[1:] for row in scenario.data.slots} == {k: tuple(v) for k, v in expected.items()}
+    assert {row.name: row[1:5] for row in scenario.data.slots} == {k: tuple(v) for k, v in expected.items()}
 
 
 def test_agreement_is_the_overlap_on_shared_entities(scenario):

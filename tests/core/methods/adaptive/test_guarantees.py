@@ -135,7 +135,9 @@ def test_plurality_wins_among_systems_of_equal_accuracy(runner, seed):
     rng = random.Random(seed)
     accuracy, error_model = rng.choice([0.6, 0.7, 0.8, 0.9]), rng.choice(["domain", "decoys"])
     pool = generate_small_pool(seed, is_single=True, accuracies=accuracy, error_model=error_model, skew=0)
-    accepted = get_accepted_fillers(run_pool(runner, pool))
+    # The plurality is that of the fillers, so nulls must be abstentions however small the pool is.
+    schema = {name: msgspec.structs.replace(slot, required=True) for name, slot in pool.schema.items()}
+    accepted = get_accepted_fillers(RUNNERS[runner](pool.answers, schema=schema))
     winners = {key: find_plurality(counts) for key, counts in pool.vote_counts.items()}
     expected = {key: fillers for key, fillers in winners.items() if len(fillers) == 1}
     assert expected, f"no key has a unique plurality: {pool!r}"

@@ -52,7 +52,7 @@ def test_feature_counts():
         ("has-stop-words", ["a heart attack"], ["heart attack", "Bill Gates", "US"]),
         ("last-word-lower", ["News executive"], ["news Executive", "12"]),
         ("last-word-possessive", ["Moody's", "Moody’s"], ["Moodys", "Moody's Corp"]),
-        ("filler-is-query-name-suffix", ["Landtman", "martin landtman"], ["Martin", "man", "?"]),
+        ("filler-is-query-name-suffix", ["Landtman", "martin landtman"], ["Martin", "man", "+"]),
     ],
 )
 def test_filler_flags(name, positives, negatives):
@@ -211,7 +211,7 @@ def test_a_row_depends_only_on_its_own_entity():
 
 def test_features_of_edge_case_fillers_are_in_range():
     fillers = [(unit * 4096)[:4095] + "!" for unit in ("a", "A", "a.", "1", "1,111", "A-", "of ", "é", "X")]
-    static = make_batch([make_answer(filler) for filler in [*fillers, "-", "?", "東京"]]).features["static"]
+    static = make_batch([make_answer(filler) for filler in [*fillers, "+", "&", "東京"]]).features["static"]
     assert static.shape == (12, len(STATIC_FEATURES))
     assert ((static >= 0) & (static <= 1)).all()
     assert np.isin(static[:, [feature.starred for feature in STATIC_FEATURES]], (0, 1)).all()

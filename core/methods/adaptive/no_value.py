@@ -1,0 +1,226 @@
+"""The candidate "no value": whether a slot's nulls vote for it, and its probability in a single-valued key.
+
+A null may also mean "I do not know". Systems are null together if keys lack values, and independently if they lack
+coverage. That correlation does not depend on any posterior, so it cannot reinforce itself.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from consense.core.arrays import Bools, Floats, divide_or_default, max_by_group, sum_by_group
+from consense.core.batch.batch import CORRECT, WRONG, Batch
+from consense.core.methods.adaptive.change import ChangeModel, Observations
+from consense.core.methods.adaptive.choice import Choice
+from consense.core.methods.adaptive.estimation import interpolate_unit, logit, shrink_rate
+from consense.core.methods.adaptive.votes import NameIndex, VoteIndex, VoteRecord
+from consense.core.methods.statistics import (
+    NamedMatrix,
+    SufficientStatistics,
+    decode_name_pair,
+    sum_columns_by_name,
+)
+
+NULL_TABLE = "null counts"
+PRIOR_CORRELATION, CORRELATION_PSEUDOCOUNT = 0.5, 10
+"""With few nulls, they are votes."""
+CORRELATIONS = 0.1, 0.3
+"""The correlations at which nulls are abstentions, and at which they are votes."""
+DEFAULT_ERROR_RATE, DEFAULT_NO_VALUE_RATE, RATE_PSEUDOCOUNT = 0.1, 0.35, 20
+"""Without data, a null weighs as much as a filler, and the filler wins a tie."""
+
+
+class NullCounts(NamedTuple):
+    """The columns of `NULL_TABLE`, by cell, over the keys that the system and another one answered.
+
+    `x` is the fraction of the system's answers that are null, and `y` is the mean of the other systems' fractions.
+    """
+
+    keys: Floats
+    x: Floats
+    xx: Floats
+    y: Floats
+    xy: Floats
+    no_value_keys: Floats
+    """The expected number of single-valued keys that had no value."""
+    no_value_nulls: Floats
+    """The sum of `x` over those."""
+
+
+class NoValue(NamedTuple):
+    """The result of `NoValueModel.predict`. Probabilities assume that nulls are votes."""
+
+    probability: Floats
+    """For each key, given the assessments too."""
+    past_probability: Floats
+    """The same for each vote, at its own time."""
+    participant_weight: Floats
+    """The contribution of each participant's nulls to the log-odds."""
+
+
+def compute_null_statistics(votes: VoteIndex, record: VoteRecord) -> dict[str, NamedMatrix]:
+    """Return the rows of `NULL_TABLE`."""
+    batch, key, x = votes.batch, votes.participant_key, votes.participant_null_share
+    has_answer = (x > 0) | (votes.participant_vote_count > 0)
+    other_count = sum_by_group(key, has_answer, batch.key_count)[key] - 1
+    y = divide_or_default(sum_by_group(key, x, batch.key_count)[key] - x, other_count)
+    current = np.ones(batch.key_count)
+    current[votes.key] = record.no_value_posterior
+    past = max_by_group(votes.participant, record.past_no_value_posterior, len(key))
+    no_value = np.where(votes.participant_is_null, current[key], past) * batch.key_single[key]
+    weight = has_answer * (other_count > 0)
+    columns = (
+        weight * column for column in NullCounts(1.0 * weight, x, x * x, y, x * y, no_value, no_value * x)
+    )
+    return {NULL_TABLE: sum_columns_by_name(votes.list_cell_names(), votes.participant_cell, *columns)}
+
+
+class NoValueModel:
+    """A two-class Dawid–Skene model of each slot. Arrays by cell or slot end in a default row.
+
+    Attributes:
+        summary: What the nulls of each slot that has any mean, and how often its keys have no value.
+    """
+
+    def __init__(self, statistics: SufficientStatistics) -> None:
+        names, rows = statistics.read_table(NULL_TABLE, len(NullCounts._fields))
+        slot_names = [decode_name_pair(name)[0] for name in names]
+        self._cells, self._slots = NameIndex(names), NameIndex(sorted(set(slot_names)))
+        self._cell_slot = slot = np.append(self._slots.find_rows(slot_names), len(self._slots))
+        counts = NullCounts(*np.pad(rows.clip(0), ((0, 1), (0, 0))).T)
+
+        def sum_by_slot(values: Floats) -> Floats:
+            return sum_by_group(slot, values, len(self._slots) + 1)
+
+        # The moments are taken within each system, since systems differ in how often they are null.
+        covariance, variance = (
+            sum_by_slot(product - divide_or_default(counts.x * mean, counts.keys))
+            for product, mean in ((counts.xy, counts.y), (counts.xx, counts.x))
+        )
+        # Where values are rare, a few strays make any correlation small, so it is relative to the rate of fillers.
+        filler_rate = 1 - divide_or_default(sum_by_slot(counts.x), sum_by_slot(counts.keys))
+        correlation = shrink_rate(
+            covariance, variance * filler_rate, PRIOR_CORRELATION, CORRELATION_PSEUDOCOUNT
+        )
+        self._vote_probability = interpolate_unit(correlation, *CORRELATIONS)
+
+        def estimate_rates(errors: Floats, trials: Floats) -> Floats:
+            """Return the rate of each cell, and then of an unknown system in each slot."""
+            slot_rate = shrink_rate(
+                sum_by_slot(errors), sum_by_slot(trials), DEFAULT_ERROR_RATE, RATE_PSEUDOCOUNT
+            )
+            cell_rate = shrink_rate(errors, trials, slot_rate[slot], RATE_PSEUDOCOUNT)
+            return np.append(cell_rate[:-1], slot_rate).clip(0.005, 0.99)
+
+        false_rate = estimate_rates(counts.no_value_keys - counts.no_value_nulls, counts.no_value_keys)
+        miss_rate = estimate_rates(counts.x - counts.no_value_nulls, counts.keys - counts.no_value_keys)
+        self._vote_weight = np.log((1 - miss_rate) / false_rate).clip(0)
+        # Without the limit, hard keys, on which some systems give up, would be learned as keys without a value.
+        self._null_weight = np.log((1 - false_rate) / miss_rate).clip(0, self._vote_weight)
+        rate = shrink_rate(
+            sum_by_slot(counts.no_value_keys),
+            sum_by_slot(counts.keys),
+            DEFAULT_NO_VALUE_RATE,
+            RATE_PSEUDOCOUNT,
+        )
+        self._prior_logit = logit(rate)
+        self.summary = {
+            f"{measure} {self._slots.names[row]}": float(values[row])
+            for row in np.flatnonzero(sum_by_slot(counts.x) > 0.5).tolist()
+            for measure, values in (("null votes", self._vote_probability), ("no value", rate))
+        }
+
+    def get_vote_probabilities(self, slot_names: list[str]) -> Floats:
+        """Return, for each of `slot_names`, the probability that its nulls mean "no value"."""
+        return self._vote_probability[self._slots.find_rows(slot_names)]
+
+    def predict(
+        self,
+        votes: VoteIndex,
+        cell_names: list[str],
+        scale: Floats,
+        null_scale: Floats,
+        chosen: Choice,
+        change: ChangeModel,
+    ) -> NoValue:
+        """Let "no value" compete with the fillers of each single-valued key that has a null answer.
+
+        With the rates `f` of fillers in keys without a value, and `m` of nulls in the others, a null adds
+        `log((1 − f) / m)` to "no value". A vote adds `log((1 − m) / f)` to its filler, and that less the log-odds
+        of its accuracy to the key's other fillers.
+
+        Args:
+            votes: The batch's votes.
+            cell_names: The result of `votes.list_cell_names`.
+            scale: Each vote's discount for dependence and evidence.
+            null_scale: Each participant's discount for its dependence on the key's other nulls.
+            chosen: The choice model's result.
+            change: The model of temporal keys.
+        """
+        batch, null_share = votes.batch, votes.participant_null_share
+        slot_rows = self._slots.find_rows(batch.slot_names) % (len(self._slots) + 1)
+        rows = self._cells.find_rows(cell_names)
+        rows = np.where(rows < 0, len(self._cells) + slot_rows[votes.cells[0]], rows)[votes.participant_cell]
+        null_weight = self._null_weight[rows] * null_scale * null_share
+        nulls = np.flatnonzero(null_share * batch.key_single[votes.participant_key])
+        null_key = votes.participant_key[nulls]
+        if not len(nulls):
+            return NoValue(np.zeros(batch.key_count), np.zeros(len(scale)), null_weight)
+        weight, scale = (
+            self._vote_weight[rows[votes.participant]],
+            scale * (1 - null_share[votes.participant]),
+        )
+        own_weight, other_weight = weight * scale, (weight - chosen.accuracy_logit).clip(0, weight) * scale
+
+        def sum_weights(is_included: Bools) -> Floats:
+            """Return the log-likelihoods of the fillers and then the keys. The mask has the votes, then the nulls."""
+            has_vote, has_null = np.split(is_included, [len(scale)])
+            by_filler = chosen.add_near_agreement(votes.sum_by_filler((own_weight - other_weight) * has_vote))
+            by_filler += sum_by_group(votes.key, other_weight * has_vote, batch.key_count)[batch.filler_key]
+            return np.append(
+                by_filler, sum_by_group(null_key, null_weight[nulls] * has_null, batch.key_count)
+            )
+
+        state_key = np.append(batch.filler_key, np.arange(batch.key_count))
+        is_wrong = np.append(batch.labels.filler == WRONG, np.zeros(batch.key_count, np.bool_))
+        prior = np.exp(self._prior_logit[slot_rows[batch.key_slot]])
+        observed_key = np.append(votes.key, null_key)
+        weights = np.where(is_wrong, -np.inf, sum_weights(np.ones(len(observed_key), np.bool_)))
+        largest = max_by_group(state_key, weights, batch.key_count)
+        odds, unproposed = np.exp(weights - largest[state_key]), np.exp(-largest)
+        odds[batch.filler_count :] *= prior
+
+        def normalize_odds(state_odds: Floats, other_odds: Floats | float) -> Floats:
+            total = sum_by_group(state_key, state_odds, batch.key_count) + other_odds
+            return divide_or_default(state_odds[batch.filler_count :], total)
+
+        probability = normalize_odds(odds, unproposed)
+        past = probability[votes.key]
+        null_time = np.full(len(null_share), np.nan)
+        np.fmax.at(null_time, votes.null_participant, batch.nil_time[votes.nulls])
+        observations = Observations(
+            observed_key, np.append(votes.time, null_time[nulls]), batch.filler_count + observed_key
+        )
+        if history := change.infer_history(batch, observations, sum_weights, prior, is_wrong):
+            probability = np.where(
+                history.is_changing, normalize_odds(history.current * ~is_wrong, 0), probability
+            )
+            past = np.where(history.is_changing[votes.key], history.past[: len(past)], past)
+        has_nulls = sum_by_group(null_key, None, batch.key_count) > 0
+        is_open, is_confirmed = (
+            has_nulls & ~batch.labels.is_key_resolved,
+            has_nulls & _mark_assessed_empty(batch),
+        )
+        return NoValue(
+            np.where(is_open, probability, is_confirmed),
+            np.where(is_open[votes.key], past, is_confirmed[votes.key]),
+            null_weight,
+        )
+
+
+def _mark_assessed_empty(batch: Batch) -> Bools:
+    """Return a mask of the keys that a correct null value resolves."""
+    has_value = sum_by_group(batch.filler_key, batch.labels.filler == CORRECT, batch.key_count) > 0
+    has_value[[correction.key for correction in batch.corrections]] = True
+    is_empty: Bools = batch.labels.is_key_resolved & ~has_value
+    return is_empty
