@@ -15,11 +15,13 @@ class ParsedValue(NamedTuple):
         form: The form if nothing is known of the system that sent it.
         notation: The one of `NOTATIONS` that the filler proves its system to use, or 0.
         alternatives: If the form depends on the notation, pairs of a notation and the form under it.
+        needs_context: Whether the key's other answers may settle a unit or a sign that `form` leaves as written.
     """
 
     form: str
     notation: int = 0
     alternatives: tuple[tuple[int, str], ...] = ()
+    needs_context: bool = False
 
 
 def combine_readings(first_notation: int, first: str, second_notation: int, second: str) -> ParsedValue:
