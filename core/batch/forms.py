@@ -13,6 +13,7 @@ from consense.core.batch.batch import KeyIndex, Notations
 from consense.core.schema.slots import Slot
 from consense.core.text.forms import is_refinement
 from consense.core.text.lexicon import Lexicon, list_accents
+from consense.core.text.values.numbers import list_interpretations, split_number_form
 from consense.core.text.values.readings import READING_SEPARATOR, ParsedValue
 
 MAX_COMPARED_FORMS = 200
@@ -107,7 +108,11 @@ class FormReader:
         overrides: dict[int, str] = {}
         used_notations: dict[int, dict[str, int]] = {}
         is_ambiguous = np.array(
-            [bool(each.alternatives) or READING_SEPARATOR in each.form for each in values], np.bool_
+            [
+                bool(value.alternatives) or value.needs_context or READING_SEPARATOR in value.form
+                for value in values
+            ],
+            np.bool_,
         )
         for key_index, rows in _group_rows(key, is_ambiguous[pair]).items():
             known, used = notations.by_key.get(key_index, notations.by_system), {}
@@ -118,7 +123,7 @@ class FormReader:
                     if known.get(name, 0) & alternative:
                         overrides[row], used[name] = form, known[name]
             used_notations[key_index] = used
-            overrides |= _settle_readings(
+            overrides |= _disambiguate_forms(
                 {row: overrides[row] for row in rows}, keys.get_slot(key_index).types
             )
         if self._parser.merges_accents:
@@ -160,23 +165,56 @@ def _group_rows(key: Ints, is_selected: Bools) -> dict[int, list[int]]:
     return groups
 
 
-def _settle_readings(forms: dict[int, str], types: tuple[str, ...]) -> dict[int, str]:
-    """Map each row of one key to the only reading of its form that equals or refines another row's form, if any."""
+def _disambiguate_forms(forms: dict[int, str], types: tuple[str, ...]) -> dict[int, str]:
+    """Return the forms of the rows of one key, with the notations and then the units that other rows settle."""
     distinct = set(forms.values())
-    certain = {form for form in distinct if READING_SEPARATOR not in form}
-    compared = certain if len(distinct) <= MAX_COMPARED_FORMS else ()
+    readings = {form: form.split(READING_SEPARATOR) for form in distinct if READING_SEPARATOR in form}
+    settled = _select_readings(readings, distinct - readings.keys(), types)
+    forms = {row: settled.get(form, form) for row, form in forms.items()}
+    if "number" not in types:
+        return forms
+    distinct = {form for form in forms.values() if READING_SEPARATOR not in form}
+    readings = {form: meanings for form in distinct if (meanings := list_interpretations(form))}
+    settled = _merge_synonyms(readings) | _select_readings(readings, distinct - readings.keys(), types)
+    return {row: settled.get(form, form) for row, form in forms.items()}
+
+
+def _select_readings(
+    readings: dict[str, list[str]], certain: set[str], types: tuple[str, ...]
+) -> dict[str, str]:
+    """Map each form to the only one of its `readings` that equals or refines a form in `certain`, if any."""
+    compared = certain if len(certain) + len(readings) <= MAX_COMPARED_FORMS else ()
     settled = {}
-    for form in distinct - certain:
-        readings = form.split(READING_SEPARATOR)
-        matches = certain.intersection(readings) or {
+    for form, candidates in readings.items():
+        is_unit_known = len(set(map(_get_unit, (*form.split(READING_SEPARATOR), *candidates)))) == 1
+        matches = certain.intersection(candidates) or {
             reading
-            for reading in readings
+            for reading in candidates
             for other in compared
+            # A bare number is no evidence of a unit.
+            if is_unit_known or _get_unit(other) or not _get_unit(reading)
             if is_refinement(other, reading, types) or is_refinement(reading, other, types)
         }
         if len(matches) == 1:
             settled[form] = min(matches)
-    return {row: settled[form] for row, form in forms.items() if form in settled}
+    return settled
+
+
+def _merge_synonyms(readings: dict[str, list[str]]) -> dict[str, str]:
+    """Map the forms with equal `readings` to one of them, or to their only reading, as for "20 C" and "68 F"."""
+    groups: defaultdict[frozenset[str], list[str]] = defaultdict(list)
+    for form, candidates in readings.items():
+        groups[frozenset(candidates)].append(form)
+    return {
+        form: min(candidates) if len(candidates) == 1 else min(synonyms)
+        for candidates, synonyms in groups.items()
+        if len(synonyms) > 1
+        for form in synonyms
+    }
+
+
+def _get_unit(form: str) -> str:
+    return parts[1] if (parts := split_number_form(form)) else ""
 
 
 def _separate_accents(answers: dict[int, tuple[str, str, int]]) -> dict[int, str]:
