@@ -39,6 +39,7 @@ from consense.core.batch.statements import (
     read_statement_times,
 )
 from consense.core.ingest.answer_table import AnswerColumns, AnswerTable, JsonLines, RawJsonColumn
+from consense.core.ingest.message_table import HAS_DECIMAL_NUMBER
 from consense.core.schema.second_hops import get_message_key, is_second_hop
 from consense.core.schema.slots import UNDECLARED_SLOT, Schema, Slot
 from consense.core.text.lexicon import Lexicon
@@ -177,7 +178,12 @@ def _arrange_answers(
 
     own_form, notation = np.zeros((2, len(key)), np.intp)
     forms, own_form[rows], notation[rows], used_notations = reader.read_answers(
-        keys, key[rows], system[rows], text[rows], notations
+        keys,
+        key[rows],
+        system[rows],
+        text[rows],
+        table.columns.mark_flag(HAS_DECIMAL_NUMBER)[rows],
+        notations,
     )
     form = own_form.copy()
     filler_ids, cluster = _link_filler_ids(answers, rows, own_form, len(forms))

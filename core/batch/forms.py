@@ -10,11 +10,12 @@ import numpy as np
 
 from consense.core.arrays import Bools, Ints, factorize_sorted
 from consense.core.batch.batch import KeyIndex, Notations
+from consense.core.schema.messages import DecimalNumber
 from consense.core.schema.slots import Slot
 from consense.core.text.forms import is_refinement
 from consense.core.text.lexicon import Lexicon, list_accents
 from consense.core.text.values.numbers import list_interpretations, split_number_form
-from consense.core.text.values.readings import READING_SEPARATOR, ParsedValue
+from consense.core.text.values.readings import DECIMAL_POINT, READING_SEPARATOR, ParsedValue
 
 MAX_COMPARED_FORMS = 200
 """A key with more forms matches them only exactly, since comparing all pairs is quadratic."""
@@ -77,7 +78,7 @@ class FormReader:
 
     def normalize_fillers(self, fillers: list[str], slot: Slot) -> list[str]:
         """Return the form that each of `fillers` has without any context."""
-        return [value.form for value in self.parse_fillers(fillers, slot)]
+        return list(map(get_unambiguous_form, fillers, self.parse_fillers(fillers, slot)))
 
     def list_alias_forms(self, slot: Slot) -> Collection[str]:
         """Return the forms of the aliases of `slot`."""
@@ -93,11 +94,18 @@ class FormReader:
         return values
 
     def read_answers(
-        self, keys: KeyIndex, key: Ints, system: Ints, text: Ints, notations: SystemNotations
+        self,
+        keys: KeyIndex,
+        key: Ints,
+        system: Ints,
+        text: Ints,
+        is_number: Bools,
+        notations: SystemNotations,
     ) -> AnswerForms:
         """Return the forms of the answers with the indices `key`, `system` and `text` into `keys`.
 
-        An ambiguous filler gets the reading of its system's notation or, failing that, the only one that another
+        The fillers in the mask `is_number` were sent as JSON numbers, which have a decimal point. Any other
+        ambiguous filler gets the reading of its system's notation or, failing that, the only one that another
         answer of its key has. Fillers that differ in accents are separated if one system lists both.
         """
         values, pair = keys.map_distinct_texts(self.parse_fillers, text, key)
@@ -105,6 +113,7 @@ class FormReader:
             [value.form for value in values],
             np.array([each.notation for each in values], np.intp)[pair],
         )
+        notation[is_number] = 0
         overrides: dict[int, str] = {}
         used_notations: dict[int, dict[str, int]] = {}
         is_ambiguous = np.array(
@@ -118,8 +127,8 @@ class FormReader:
             known, used = notations.by_key.get(key_index, notations.by_system), {}
             for row in rows:
                 value, name = values[pair[row]], keys.systems[system[row]]
-                overrides[row] = value.form
-                for alternative, form in value.alternatives:
+                overrides[row] = value.get_form(DECIMAL_POINT) if is_number[row] else value.form
+                for alternative, form in () if is_number[row] else value.alternatives:
                     if known.get(name, 0) & alternative:
                         overrides[row], used[name] = form, known[name]
             used_notations[key_index] = used
@@ -137,6 +146,11 @@ class FormReader:
         pair[list(overrides)] = np.arange(len(forms), len(forms) + len(overrides))
         forms, form = factorize_sorted([*forms, *overrides.values()])
         return AnswerForms(forms, form[pair], notation, used_notations)
+
+
+def get_unambiguous_form(text: str, value: ParsedValue) -> str:
+    """Return the form of `value`, the result of parsing `text`, with a decimal point if it was sent as a number."""
+    return value.get_form(DECIMAL_POINT) if isinstance(text, DecimalNumber) else value.form
 
 
 def _parse_spellings(

@@ -62,7 +62,9 @@ class _KeyLabeler:
         by_form: defaultdict[str, list[Assessment]] = defaultdict(list)
         confirmations: defaultdict[int | None, list[Assessment]] = defaultdict(list)
         for form, assessment in zip(self._list_forms(assessments), assessments):
-            by_form[form].append(assessment)
+            # Answers are looked up by the form of their text alone, which a JSON number's may differ from.
+            for name in {form, *self._reader.normalize_fillers([str(assessment.filler)], self._slot)}:
+                by_form[name].append(assessment)
             if assessment.correct and not assessment.provenance:
                 match = matcher.find_filler(assessment.filler)
                 if match is None and not self._slot.temporal:

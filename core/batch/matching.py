@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from consense.core.batch.batch import Batch
-from consense.core.batch.forms import MAX_COMPARED_FORMS, FormReader
+from consense.core.batch.forms import MAX_COMPARED_FORMS, FormReader, get_unambiguous_form
 from consense.core.text.forms import is_refinement, parse_value
 from consense.core.text.lexicon import Lexicon
 from consense.core.text.name_variants import is_name_variant
@@ -79,7 +79,9 @@ class FillerMatcher:
 
     def parse_typed_form(self, text: str) -> str:
         """Return the form of `text` by the slot's types, which is the same for every method."""
-        return parse_value(text, self._slot.types, self._lexicon.resources, self._slot.unit).form
+        return get_unambiguous_form(
+            text, parse_value(text, self._slot.types, self._lexicon.resources, self._slot.unit)
+        )
 
     @cached_property
     def _fillers_by_typed_form(self) -> dict[str, int]:

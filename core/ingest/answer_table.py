@@ -120,8 +120,12 @@ class AnswerColumns:
 
     def mark_evidence(self) -> Bools:
         """Return a mask of the answers that have evidence."""
-        has_evidence: Bools = self.read_numbers("flags", 0) & HAS_EVIDENCE > 0
-        return has_evidence
+        return self.mark_flag(HAS_EVIDENCE)
+
+    def mark_flag(self, flag: int) -> Bools:
+        """Return a mask of the answers whose `flags` have the bit `flag`."""
+        has_flag: Bools = self.read_numbers("flags", 0) & flag > 0
+        return has_flag
 
 
 class AnswerTable:

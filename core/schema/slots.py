@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from consense.core.errors import ConsenseError
+from consense.core.text.values.numbers import check_unit
 
 
 class Slot(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -33,8 +34,10 @@ class Slot(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
             msgspec.structs.force_setattr(
                 self, "null_values", msgspec.convert(self.null_values, tuple[str, ...])
             )
-        if self.unit is not None and "number" not in self.types:
-            raise ValueError('a unit requires type = "number"')
+        if self.unit is not None:
+            if "number" not in self.types:
+                raise ValueError('a unit requires type = "number"')
+            check_unit(self.unit)
         if self.template is not None and (
             "{filler}" not in self.template
             or {*re.findall(r"\{(\w*)\}", self.template)} - {"entity", "filler"}

@@ -23,6 +23,10 @@ class ParsedValue(NamedTuple):
     alternatives: tuple[tuple[int, str], ...] = ()
     needs_context: bool = False
 
+    def get_form(self, notation: int) -> str:
+        """Return the form under `notation`."""
+        return dict(self.alternatives).get(notation, self.form)
+
 
 def combine_readings(first_notation: int, first: str, second_notation: int, second: str) -> ParsedValue:
     """Return the value whose forms under two notations are `first` and `second`. An invalid form is empty."""
