@@ -59,6 +59,7 @@ class NormalizedAnswers(NamedTuple):
     system: Ints
     team: Ints
     time: Floats
+    text: Ints
 
 
 class Preprocessor(ValueParser, Protocol):
@@ -199,6 +200,7 @@ def _arrange_answers(
             system[unlinked],
             team[unlinked],
             times[unlinked],
+            text[unlinked],
         )
     )
     confidence = table.columns.read_numbers("confidence", 1.0)

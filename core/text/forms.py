@@ -3,10 +3,12 @@
 import re
 from functools import lru_cache
 
-from consense.core.text.lexicon import LanguageResources, fold_text
-from consense.core.text.normalization import MAX_NAME_CHARS, normalize_filler, unescape_html
+from consense.core.text.lexicon import LanguageResources
+from consense.core.text.markup import strip_markup
+from consense.core.text.normalization import MAX_NAME_CHARS, normalize_text, unescape_html
 from consense.core.text.values import dates, numbers, places
-from consense.core.text.values.persons import reorder_name
+from consense.core.text.values.booleans import BOOLEAN_FORMS, parse_boolean
+from consense.core.text.values.persons import QUALIFIER_MARK, reorder_name
 from consense.core.text.values.readings import (
     DAY_FIRST,
     MONTH_FIRST,
@@ -27,40 +29,39 @@ def parse_value(
 
     `resources` supplies the gazetteer, and `unit` is the slot's unit or currency.
     """
-    text = unescape_html(filler)
+    text = strip_markup(unescape_html(filler), use_link_target=types == ("url",))
     if len(text) <= MAX_NAME_CHARS:
         # Without a declared type, "10.12.14" may as well be a version number.
         if "date" in types or (not types and len(text) > 7 and _YEAR.search(text) and not text.isdigit()):
-            month_first, day_first = map(READING_SEPARATOR.join, dates.parse_date(text))
+            month_first, day_first = map(READING_SEPARATOR.join, dates.parse_date_or_timestamp(text))
             if month_first or day_first:
                 return combine_readings(MONTH_FIRST, month_first, DAY_FIRST, day_first)
-            if types and (timestamp := dates.normalize_timestamp(text)):
-                # Midnight in UTC has the form of its date.
-                return ParsedValue(min(dates.parse_date(timestamp)[0], default=timestamp))
         if "number" in types and (value := numbers.parse_number_value(text, unit)):
             return value
+        if "boolean" in types and (form := parse_boolean(text)):
+            return ParsedValue(form)
         if len(types) == 1 and (form := _normalize_name(text, types[0], resources)):
             return ParsedValue(form)
-    form = normalize_filler(filler, types if types in (("url",), ("title",)) else ("text",))
-    # Without their punctuation, "(1,200)" and "10-20" would have the form of a number.
-    return ParsedValue(f"({form})" if "number" in types and _NUMBER_START.match(form) else form)
+    form = normalize_text(text, types if types in (("url",), ("title",)) else ("text",)) or filler
+    # Without their punctuation, "10-20" would have the form of a number, and "1,950" that of a date.
+    has_typed_form = (
+        ("number" in types and _NUMBER_START.match(form))
+        or ("date" in types and dates.DATE_FORM.fullmatch(form))
+        or ("boolean" in types and form in BOOLEAN_FORMS)
+    )
+    return ParsedValue(f"({form})" if has_typed_form else form)
 
 
 def _normalize_name(text: str, filler_type: str, resources: LanguageResources) -> str | None:
     if filler_type == "person":
-        return normalize_filler(reorder_name(text), ("text",))
+        name, qualifier = reorder_name(text)
+        return normalize_text(name) + (qualifier and QUALIFIER_MARK + normalize_text(qualifier))
     if filler_type == "state":
         return places.normalize_state(text, resources.gazetteer)
-    if filler_type in ("country", "nationality", "place"):
-        gazetteer, name = resources.gazetteer, fold_text(text)
-        code = gazetteer.demonym_codes.get(name) if filler_type == "nationality" else None
-        # Among places of any kind, a short name such as "LA" or "Ur" is not an ISO code.
-        if filler_type == "country" or name in resources.load_word_list("country"):
-            code = code or places.find_country(name, gazetteer)
-        if filler_type == "place":
-            return places.normalize_place(text, code, gazetteer)
-        if code:
-            return gazetteer.region_names[code]
+    if filler_type in ("country", "nationality"):
+        return places.normalize_country(text, resources.gazetteer, allow_demonym=filler_type == "nationality")
+    if filler_type == "place":
+        return places.normalize_place(text, resources.gazetteer)
     if filler_type == "city":
         return places.normalize_city(text, resources.gazetteer)
     return None
@@ -81,10 +82,12 @@ def is_refinement(general: str, specific: str, types: tuple[str, ...]) -> bool:
 
 
 def format_value(form: str, types: tuple[str, ...], resources: LanguageResources) -> str | None:
-    """Return the canonical value of `form`: an ISO date, a number with its unit, or an ISO 3166 code, if it has one."""
+    """Return the canonical value of `form`: an ISO date, a number with its unit, a boolean or an ISO 3166 code."""
     if "date" in types and (date := dates.format_iso_date(form)):
         return date
     if "number" in types and numbers.split_number_form(form):
+        return form
+    if "boolean" in types and form in BOOLEAN_FORMS:
         return form
     if types == ("state",):
         return places.find_state(form, resources.gazetteer)

@@ -13,15 +13,21 @@ WORD_LIST_NAMES = (
     "city", "state", "country", "demonym", "given_name", "surname", "job_title", "org_suffix", "stop_word",
 )  # fmt: skip
 _DELETED_CHARACTERS = re.compile("[.'’\u0300-\u036f]")
-_ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")
-_WORD = re.compile(r"\w+")
+# The vowel signs of Indic scripts and Thai, and the voicing marks of kana, are parts of words.
+_WORD = re.compile(r"[\w\u0900-\u0963\u0981-\u0eff\u3099\u309a]+")
+# The Latin letters that Unicode does not decompose.
+_BASE_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+_ACCENTS = re.compile(f"(?<=[a-z{''.join(_BASE_LETTERS)}])[\u0300-\u036f]+|[{''.join(_BASE_LETTERS)}]")
+_DIGRAPHS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa", "đ": "dj"})
 
 
 class Gazetteer(Protocol):
     """Tables of places. Names are folded, and codes are those of ISO 3166."""
 
     @property
-    def country_codes(self) -> Mapping[str, str]: ...
+    def country_codes(self) -> Mapping[str, str]:
+        """The country of each unambiguous name, and of that name's `make_country_key`."""
+
     @property
     def demonym_codes(self) -> Mapping[str, str]: ...
     @property
@@ -70,13 +76,27 @@ class LanguageResources:
 
 def strip_accents(text: str) -> str:
     """Return `text` in lower case, and without the accents of Latin letters."""
-    return (
-        text.lower() if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    )
+    if text.isascii():
+        return text.lower()
+    decomposed = unicodedata.normalize("NFKD", text).casefold()
+    return _ACCENTS.sub(lambda match: _BASE_LETTERS.get(match[0], ""), decomposed)
+
+
+def map_digraph_spellings(text: str) -> dict[str, str]:
+    """Map the digraph spelling of each word of `text` that has one to the word without accents.
+
+    For "Göttingen", the result is `{"goettingen": "gottingen"}`.
+    """
+    words = _WORD.findall(unicodedata.normalize("NFC", text).lower())
+    return {
+        strip_accents(spelling): strip_accents(word)
+        for word in words
+        if (spelling := word.translate(_DIGRAPHS)) != word
+    }
 
 
 def list_accents(text: str) -> str:
-    """Return the combining accents of `text`, in order."""
+    """Return the combining accents and the letters such as "ø" of `text`, in order."""
     return "".join(_ACCENTS.findall(unicodedata.normalize("NFKD", text).casefold()))
 
 
@@ -87,8 +107,8 @@ def fold_spacing(text: str) -> str:
 
 def fold_text(text: str) -> str:
     """Return the words of `text` without case, accents or punctuation: "São  Paulo, S.A." becomes "sao paulo sa"."""
-    if text.isascii() and text.isalpha():
-        return text.lower()
+    if text.isascii() and text.replace(" ", "").isalpha():
+        return " ".join(text.lower().split())
     decomposed = unicodedata.normalize("NFKD", text).casefold()
     return " ".join(_WORD.findall(_DELETED_CHARACTERS.sub("", decomposed)))
 

@@ -17,7 +17,12 @@ _HTML_ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,32};)?")
 _URL = re.compile(r"https?://|www\.|[\w-]++(?:\.[\w-]++)*\.[a-z]{2,}/", re.IGNORECASE)
 _URL_PARTS = re.compile(r"(?:https?://)?(?:www\.)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _URL_PATH_START = re.compile(r"\.[A-Za-z]{2,24}/")
-_EMAIL = re.compile(r"[\w.+-]++@[\w-]++\.[\w.-]++")
+_SIGNIFICANT_PUNCTUATION = re.compile(
+    r"""[\w.+-]++@[\w-]++\.[\w.-]++                   # an email address
+    | [\d.]++['"!] | \.[a-z]++                      # 5' or 5" or .NET
+    | [(\[]-?[\d.]++,\ ?-?[\d.]++[)\]]              # an interval""",
+    re.VERBOSE,
+)
 # Without a separator, NFKD would convert 10² to 102, and 1½ to 11/2.
 _BEFORE_SUPERSCRIPT_OR_FRACTION = re.compile("(?<=[0-9])(?=[²³¹⁰-⁻¼-¾⅐-⅞])")
 _CHARACTER_REPLACEMENTS = str.maketrans(
@@ -30,29 +35,34 @@ _WORD_SEPARATOR = re.compile(
     | [,/:](?!(?<=\d.)\d)                       # except in 1,5 or 1/2 or 10:30
     | \.(?<=[a-z]\.)
     | -(?!(?<![\w-]-)[$€£¥]?\.?\d)              # except the sign of -5
-       (?!(?<=^\w-)$|(?<=^\w\w-)$)              # or of a grade or blood group, such as A-""",
+       (?!(?<=^\w-)$|(?<=^\w\w-)$|(?<=^\w{3}-)$)  # or of a grade, rating or blood group, such as A-""",
     re.VERBOSE,
 )
 
 
 @lru_cache(maxsize=50_000)
 def normalize_filler(filler: str, types: tuple[str, ...] = ()) -> str:
-    """Return the canonical form of `filler`, which is not empty unless `filler` is.
+    """Return the canonical form of `filler`, which is not empty unless `filler` is."""
+    return normalize_text(unescape_html(filler), types) or filler
+
+
+def normalize_text(text: str, types: tuple[str, ...] = ("text",)) -> str:
+    """Return the canonical form of `text`.
 
     Args:
-        filler: The text of an answer.
+        text: A filler without HTML entities or surrounding white space.
         types: The slot's filler types. They select the rules for URLs, dates, numbers, titles and states.
     """
-    text = unescape_html(filler)
-    if (types == ("url",) or _URL.match(text)) and (url := _URL_PARTS.match(text)):
-        return url[1].casefold() + url[2].rstrip("/") or filler
+    is_url = types == ("url",) or (("/" in text or "." in text) and _URL.match(text))
+    if is_url and (url := _URL_PARTS.match(text)):
+        return url[1].casefold() + url[2].rstrip("/")
     if not text.isascii() and len(text) <= MAX_NAME_CHARS:
         text = _BEFORE_SUPERSCRIPT_OR_FRACTION.sub("^", text).replace("™", "")
         text = strip_accents(text).translate(_CHARACTER_REPLACEMENTS)
     words = text = text.casefold()
     if not text.replace(" ", "").isalpha():
-        if _EMAIL.fullmatch(text):
-            return text
+        if _SIGNIFICANT_PUNCTUATION.fullmatch(text):
+            return text.replace(" ", "")
         if ("date" in types or (not types and len(text) > 7)) and (date := _normalize_date(text)):
             return date
         words = _GROUPED_DIGITS.sub(lambda match: match[0].replace(",", ""), text)
@@ -64,7 +74,7 @@ def normalize_filler(filler: str, types: tuple[str, ...] = ()) -> str:
         words = words.replace("chief executive officer", "chief executive")
     elif types == ("state",):
         words = STATES.get(words, words)
-    return (parse_number(words)[0] if "number" in types else None) or words or text or filler
+    return (parse_number(words)[0] if "number" in types else None) or words or text
 
 
 def _normalize_date(text: str) -> str | None:

@@ -4,6 +4,7 @@ A row is one distinct (key, normalized form) pair. `row_key` and `row_form` have
 holds indices into `forms`.
 """
 
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,7 +30,13 @@ from consense.core.batch.builder import NormalizedAnswers
 from consense.core.ingest.answer_table import decode_assessments
 from consense.core.schema.slots import Slot
 from consense.core.text.forms import has_precision
-from consense.core.text.name_variants import NAME_STOP_WORDS, compute_specificity, is_name_variant
+from consense.core.text.lexicon import map_digraph_spellings
+from consense.core.text.name_variants import (
+    NAME_STOP_WORDS,
+    compute_specificity,
+    has_variants,
+    is_name_variant,
+)
 from consense.core.text.normalization import MAX_NAME_CHARS
 from consense.core.text.values.numbers import split_number_form
 
@@ -37,6 +44,7 @@ MAX_BLOCK_SIZE = 40
 """A blocking key shared by more rows is ignored: it is not discriminative, and the pair count is quadratic."""
 MIN_PRECISION_SUPPORT = 2
 SEPARATING_SHARE = 0.6
+_WORD = re.compile(r"\w+")
 _TWO_DIGIT_CONTEXTS = Context(2, ROUND_DOWN), Context(2, ROUND_HALF_UP)
 
 
@@ -96,24 +104,46 @@ def mark_numeric_keys(keys: KeyIndex) -> Bools:
     return np.array(["number" in slot.types for slot in keys.slots], np.bool_)[keys.key_slot]
 
 
+def _respell_digraphs(answers: NormalizedAnswers, rows: Rows) -> tuple[list[str], Ints]:
+    """Return a list of forms, and the index of the one by which each row is compared.
+
+    "mueller" is compared as "muller" only in a key that has "Müller", so that "Michael" and "Michal" stay distinct.
+    """
+    texts, forms, row_form = answers.keys.texts, list(answers.forms), rows.form.copy()
+    has_accents = ~np.fromiter(map(str.isascii, texts), np.bool_, len(texts))[answers.text]
+    spellings: defaultdict[int, dict[str, str]] = defaultdict(dict)
+    pairs = zip(answers.key[has_accents].tolist(), answers.text[has_accents].tolist())
+    for key, text in sorted({(key, texts[text]) for key, text in pairs}):
+        if len(text) <= MAX_NAME_CHARS and has_variants(answers.keys.get_slot(key).types):
+            spellings[key] |= map_digraph_spellings(text)
+    for row in np.flatnonzero(np.isin(rows.key, [key for key in spellings if spellings[key]])).tolist():
+        forms.append(_replace_words(forms[row_form[row]], spellings[rows.key[row]]))
+        row_form[row] = len(forms) - 1
+    return forms, row_form
+
+
+def _replace_words(form: str, replacements: dict[str, str]) -> str:
+    return _WORD.sub(lambda match: replacements.get(match[0], match[0]), form)
+
+
 def _find_variants(answers: NormalizedAnswers, rows: Rows, is_compared: Bools) -> dict[int, set[int]]:
     """Return the variants of each row that has any, among the rows in the mask `is_compared`.
 
     Two rows of a list are no variants if a system lists both. In a large pool some system lists almost any name
     twice, so there `SEPARATING_SHARE` of the systems that give either must do so, less two.
     """
-    compared, forms = np.flatnonzero(is_compared), answers.forms
+    compared, (forms, row_form) = np.flatnonzero(is_compared), _respell_digraphs(answers, rows)
     first, second = (
-        compared[each]
-        for each in find_candidate_pairs(
-            forms, rows.key[compared], rows.form[compared], mark_numeric_keys(answers.keys)
+        compared[indices]
+        for indices in find_candidate_pairs(
+            forms, rows.key[compared], row_form[compared], mark_numeric_keys(answers.keys)
         )
     )
     types = [slot.types for slot in answers.keys.slots]
-    columns = rows.form[first], rows.form[second], answers.keys.key_slot[rows.key[first]]
+    columns = row_form[first], row_form[second], answers.keys.key_slot[rows.key[first]]
     is_variant = [
-        is_name_variant(forms[a], forms[b], types[slot])
-        for a, b, slot in zip(*(each.tolist() for each in columns))
+        forms[a] == forms[b] or is_name_variant(forms[a], forms[b], types[slot])
+        for a, b, slot in zip(*(column.tolist() for column in columns))
     ]
     first, second = first[is_variant], second[is_variant]
     voters = csr_array(
@@ -227,7 +257,7 @@ def _match_assessments(answers: NormalizedAnswers, rows: Rows) -> tuple[Ints, di
         row_by_form = {answers.forms[rows.form[row]]: row for row in key_rows}
         assessments = decode_assessments(answers.assessments[key])
         forms = answers.reader.normalize_fillers(
-            [each.filler for each in assessments], answers.keys.get_slot(key)
+            [assessment.filler for assessment in assessments], answers.keys.get_slot(key)
         )
         for form, assessment in zip(forms, assessments):
             if (row := row_by_form.get(form)) is not None:

@@ -7,17 +7,55 @@ the text names one. A known region is written as its ISO 3166 code.
 import re
 from collections.abc import Sequence
 
-from consense.core.text.abbreviations import STATES
-from consense.core.text.lexicon import Gazetteer, fold_text
+from consense.core.text.abbreviations import STATES, parse_table
+from consense.core.text.lexicon import Gazetteer, fold_text, strip_accents
 
 _REGION_MARK = " @"
 _PART_SEPARATOR = re.compile(r"[,(]")
 _ABBREVIATED_WORDS = {"st": "saint", "ste": "sainte", "ft": "fort", "mt": "mount"}
+_COUNTRY_ABBREVIATIONS = parse_table("st=saint, rep=republic, dem=democratic, isl isls=islands")
+_COUNTRY_STOP_WORDS = frozenset(("the", "of", "and"))
+# The words that an inverted name puts last, as in "Korea, Republic of".
+_COUNTRY_MODIFIERS = frozenset((
+    "american", "arab", "bolivarian", "british", "democratic", "dr", "east", "equatorial", "federal", "federated",
+    "french", "islamic", "kingdom", "north", "peoples", "plurinational", "republic", "south", "state", "states",
+    "united", "us",
+))  # fmt: skip
+_WORD_LIKE_CODES = frozenset(("us", "uk", "usa", "uae", "drc", "prc"))
+
+
+def fold_place_name(text: str) -> str:
+    """Return the result of `fold_text`, with letters such as "ł" replaced too."""
+    return strip_accents(fold_text(text))
+
+
+def make_country_key(name: str) -> str:
+    """Return the folded `name` without abbreviations or stop words, and with its modifiers first."""
+    words = [
+        _COUNTRY_ABBREVIATIONS.get(word, word) for word in name.split() if word not in _COUNTRY_STOP_WORDS
+    ]
+    return " ".join(sorted(words, key=lambda word: word if word in _COUNTRY_MODIFIERS else "~"))
 
 
 def find_country(name: str, gazetteer: Gazetteer) -> str | None:
     """Return the ISO 3166-1 code of the folded country `name`."""
-    return gazetteer.country_codes.get(name.removeprefix("the "))
+    return gazetteer.country_codes.get(name) or gazetteer.country_codes.get(make_country_key(name))
+
+
+def is_bare_code(name: str) -> bool:
+    """Return whether the folded `name` can denote a country only as a code, as "la" and "can" do."""
+    return len(name) <= 3 and name not in _WORD_LIKE_CODES
+
+
+def normalize_country(text: str, gazetteer: Gazetteer, *, allow_demonym: bool) -> str | None:
+    """Return the form of the country `text`, or None if it is unknown."""
+    name = fold_place_name(text)
+    if text.isascii() and text.isalpha() and text.istitle() and is_bare_code(name):
+        return None  # A word, such as "No".
+    code = (allow_demonym and gazetteer.demonym_codes.get(name)) or find_country(name, gazetteer)
+    # "Germany (DE)" names one country twice.
+    codes = {code} if code else {find_country(part, gazetteer) for part in _split_parts(text)}
+    return gazetteer.region_names[code] if len(codes) == 1 and (code := codes.pop()) else None
 
 
 def find_state(name: str, gazetteer: Gazetteer) -> str | None:
@@ -38,10 +76,11 @@ def format_region(code: str, gazetteer: Gazetteer) -> str:
     return f"{gazetteer.region_names[code]}{_REGION_MARK}{code[:2]}"
 
 
-def normalize_place(text: str, country: str | None, gazetteer: Gazetteer) -> str:
-    """Return the form of the place `text`. `country` is its ISO 3166-1 code if it is a country."""
-    code, name = country, fold_text(text)
-    if not code and "." in text and name.replace(" ", "") in STATES and not _is_city(name, gazetteer):
+def normalize_place(text: str, gazetteer: Gazetteer) -> str:
+    """Return the form of the place `text`, which may be a country, a state or a city."""
+    name = fold_place_name(text)
+    code = None if is_bare_code(name.removeprefix("the ")) else find_country(name, gazetteer)
+    if not code and name.replace(" ", "") in STATES and not _is_city(name, gazetteer):
         code = find_state(name, gazetteer)
     return format_region(code, gazetteer) if code else normalize_city(text, gazetteer)
 
@@ -53,7 +92,7 @@ def normalize_state(text: str, gazetteer: Gazetteer) -> str | None:
         code = find_state(name, gazetteer)
     else:
         country = find_country(" ".join(regions), gazetteer)
-        code = next((each for each in _list_state_codes(name, gazetteer) if each[:2] == country), None)
+        code = next((state for state in _list_state_codes(name, gazetteer) if state[:2] == country), None)
     # The name of a state is used only if it identifies that state.
     if code and find_state(name := gazetteer.region_names[code], gazetteer) != code:
         return f"{name}{_REGION_MARK}{code[:2]}"
@@ -80,7 +119,9 @@ def normalize_city(text: str, gazetteer: Gazetteer) -> str:
     if not codes or (len(candidates) < len(regions) and "-" not in codes[0]):
         return f"{name}{_REGION_MARK}{' '.join(regions)}"
     for code in codes:
-        if any(_contains_region(code, each) or _contains_region(each, code) for each in locations):
+        if any(
+            _contains_region(code, location) or _contains_region(location, code) for location in locations
+        ):
             return f"{canonical_name}{_REGION_MARK}{code}"
     return f"{name}{_REGION_MARK}{codes[0]}"
 
@@ -97,7 +138,7 @@ def _is_city(name: str, gazetteer: Gazetteer) -> bool:
 
 
 def _split_parts(text: str) -> list[str]:
-    return [part for each in _PART_SEPARATOR.split(text) if (part := fold_text(each))] or [""]
+    return [part for raw_part in _PART_SEPARATOR.split(text) if (part := fold_place_name(raw_part))] or [""]
 
 
 def _split_trailing_region(name: str, gazetteer: Gazetteer) -> tuple[str, list[str]]:

@@ -233,7 +233,7 @@ def test_unknown_slot_gets_a_suggestion(slot):
         ("number", "5 KB|5 kB|5000 B|40 Kb", "5000 B"),
         ("number", "512 Mb|64 MB", "64000000 B"),
         ("number", "100 Mbps|100 Mbit/s|12.5 MBps", "12500000 B/s"),
-        ("number", "18 months|1.5 years|18-month-old", "1.5"),
+        ("number", "18 months|1.5 years|18-month-old", "1.5 years"),
         ("number", '5 KM|5-km|"5 km"|5 Kilometres', "5000 m"),
         ("number", "5 mb", "5 mb"),
         ("number", "2 Nm", "2 Nm"),

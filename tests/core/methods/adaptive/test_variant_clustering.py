@@ -53,6 +53,9 @@ EQUIVALENT_FILLERS = [
     ((*ORGANIZATION_SLOTS, "untyped"), "AT&T | AT&amp;T | AT&amp;amp;T | AT & T | AT and T"),
     ((*ORGANIZATION_SLOTS, "untyped"), 'Wal-Mart | Walmart | "Wal Mart" | Walmart™'),
     (ORGANIZATION_SLOTS, "Acme | Acme Corp. | The Acme Corporation"),
+    ((*PERSON_SLOTS, "untyped"), "Jörg Müller | Joerg Mueller | Jorg Muller"),
+    (PERSON_SLOTS, "Søren Åberg | Aaberg, Soeren | S. Aberg"),
+    (LOCATION_SLOTS, "Tübingen | Tuebingen | Tubingen"),
     (ORGANIZATION_SLOTS, "Tiffany | Tiffany & Co."),
     (ORGANIZATION_SLOTS, "IBM | I.B.M. | International Business Machines"),
     (("per:title",), "CEO | chief executive officer"),
@@ -91,6 +94,7 @@ DISTINCT_FILLERS = [
     (PERSON_SLOTS, "Henry V | Henry VI | Henry VIII"),
     (PERSON_SLOTS, "J. Smith | John S."),
     (PERSON_SLOTS, "John Smith | John and Mary Smith"),
+    ((*PERSON_SLOTS, "untyped"), "Michael Bär | Michal Bär | Xue Li | Xu Li"),
     (PERSON_SLOTS, "Ana Fernandez | Ana Hernandez"),
     (PERSON_SLOTS, "Tanaka Shinichi | Tanaka Shinichiro"),
     (PERSON_SLOTS, "Kim Jong-il | Kim Jong-un"),
@@ -163,6 +167,16 @@ def test_ambiguous_form_merges_only_with_a_dominant_cluster(slot, ambiguous, fir
     assert compute_clusters(slot, [ambiguous, second] + [first] * 3) == sorted(
         [sorted([ambiguous, first]), [second]]
     )
+
+
+def test_digraph_depends_only_on_its_own_key():
+    fillers = [("a", "Köhler"), ("a", "Koehler"), ("b", "Kohler"), ("b", "Koehler")]
+    answers = [
+        make_answer(filler, f"s{index}", slot="person", entity=entity)
+        for index, (entity, filler) in enumerate(fillers)
+    ]
+    verdicts = validate(answers, schema=SCHEMA)
+    assert [len(verdict.fillers + verdict.rejected) for verdict in verdicts] == [1, 2]
 
 
 @pytest.mark.parametrize("slot", SCHEMA)
