@@ -92,6 +92,10 @@ class KeyIndex:
     def key_count(self) -> int:
         return len(self.key_slot)
 
+    @property
+    def key_temporal_list(self) -> Bools:
+        return self.key_temporal & ~self.key_single
+
     def get_slot(self, key: int) -> Slot:
         """Return the slot definition of the key with the index `key`."""
         return self.slots[int(self.key_slot[key])]

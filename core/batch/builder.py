@@ -205,9 +205,9 @@ def _arrange_answers(
     )
     confidence = table.columns.read_numbers("confidence", 1.0)
     filler_code = key * (cluster.max(initial=0) + 1) + cluster
-    single = np.flatnonzero(is_current & keys.key_single[key])
-    kind[single] = reclassify_cited_nulls(
-        key[single], system[single], document[single], filler_code[single], kind[single]
+    voting = np.flatnonzero(is_current & ~keys.key_temporal_list[key])
+    kind[voting] = reclassify_cited_nulls(
+        key[voting], system[voting], document[voting], filler_code[voting], kind[voting]
     )
     rows = _sort_answers(rows, filler_code * len(keys.systems) + system, confidence, table.raw_json)
 

@@ -276,7 +276,7 @@ class MessageValidator:
         if not (slot and slot.temporal):
             return
         if math.isnan(time_s := parse_as_of(message.as_of)):
-            cause = "write an ISO 8601 date or timestamp, such as 2026-03-04"
+            cause = "write an ISO 8601 date or timestamp, such as 2026-03-04, or Unix time"
         elif time_s > datetime.now(UTC).timestamp() + MAX_FUTURE_YEARS * 365.25 * SECONDS_PER_DAY:
             cause = f"that is over {MAX_FUTURE_YEARS} years in the future"
         else:

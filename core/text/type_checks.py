@@ -11,6 +11,7 @@ from consense.core.text.forms import parse_value
 from consense.core.text.lexicon import LanguageResources, fold_text
 from consense.core.text.values.dates import DATE_FORM
 from consense.core.text.values.numbers import split_number_form
+from consense.core.text.values.numerals import NUMERALS
 from consense.core.text.values.places import find_country
 from consense.core.text.values.readings import READING_SEPARATOR
 
@@ -22,6 +23,7 @@ _CHECKED_TYPES = _NAME_TYPES | {"number", "date", "boolean", "url"}
 _DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d_]")
 _ADDRESS = re.compile(r"https?://\S+|www\.\S+|[^\s@]+@[\w-]+\.\S+")
 _CURRENCY_OR_PERCENT = re.compile(r"[$€£¥₹%]")
+_YEAR = re.compile(r"(?<![\d.,])\d{3,4}(?![\d.,])|\d0s")
 _FULL_YEAR = re.compile(r"\d{4}\b")
 
 
@@ -46,10 +48,14 @@ def _check_type(text: str, type_name: str, resources: LanguageResources) -> int:
     if type_name == "number":
         if split_number_form(_parse_form(text, type_name, resources)):
             return MATCH
-        return UNDECIDED if _DIGIT.search(text) and not _is_calendar_date(text, resources) else MISMATCH
+        has_number = _DIGIT.search(text) or not NUMERALS.keys().isdisjoint(fold_text(text).split())
+        return UNDECIDED if has_number and not _is_calendar_date(text, resources) else MISMATCH
     if _is_date(text, resources):
         return MATCH
-    return UNDECIDED if _DIGIT.search(text) and not _CURRENCY_OR_PERCENT.search(text) else MISMATCH
+    if not _DIGIT.search(text) or _CURRENCY_OR_PERCENT.search(text):
+        return MISMATCH
+    may_be_date = _YEAR.search(text) or DATE_FORM.fullmatch(_parse_form(text, "date", resources))
+    return UNDECIDED if may_be_date or _check_type(text, "number", resources) != MATCH else MISMATCH
 
 
 def _check_name(text: str, type_name: str, resources: LanguageResources) -> int:

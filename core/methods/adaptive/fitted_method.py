@@ -140,9 +140,7 @@ class FittedAdaptiveMethod:
         null_scale = self._compute_independence(votes, system_rows, votes.participant_null_share > 0)
         absent = self._no_value.predict(votes, cell_names, scale, null_scale, chosen, self._choice.change)
         coverage, null_factor = compute_coverage(votes), vote_probability[votes.participant_key]
-        presence_scale = participant_scale * np.where(
-            votes.participant_is_null, np.maximum(null_factor, 1 - self._presence.corroboration), 1
-        )
+        presence_scale = participant_scale * np.where(votes.participant_is_null, null_factor, 1)
         present = self._presence.predict(votes, system_rows, scale, presence_scale, coverage)
         # A vote for a value that has since changed is not an error.
         was_true = np.where(chosen.is_changing, chosen.posterior, present.posterior)
@@ -206,12 +204,12 @@ class FittedAdaptiveMethod:
             is_recurring=confusion.mark_recurring_fillers(batch, self._statistics)[filler] * 1.0,
         )
         vote_weight = np.where(presence_weight[filler] > 0.5, strength_terms, chosen.vote_weight)
-        # In a noisy pool most systems miss most values, so there the presence model's threshold decides instead.
+        # Where systems miss many values, a minority is often right, so the presence model's threshold decides.
         threshold_weight = np.where(
-            batch.key_single,
-            self._slot_presence_weight[slot_rows[batch.key_slot]] * (1 - self._presence.corroboration),
-            1,
+            batch.key_single, self._slot_presence_weight[slot_rows[batch.key_slot]], 1
         )
+        threshold_weight *= self._no_value.sparseness
+        threshold_weight[batch.key_temporal_list] = 1
         return Prediction(
             record,
             examples,

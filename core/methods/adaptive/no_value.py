@@ -1,4 +1,4 @@
-"""The candidate "no value": whether a slot's nulls vote for it, and its probability in a single-valued key.
+"""The candidate "no value": whether a slot's nulls vote for it, and its probability in a key.
 
 A null may also mean "I do not know". Systems are null together if keys lack values, and independently if they lack
 coverage. That correlation does not depend on any posterior, so it cannot reinforce itself.
@@ -26,6 +26,8 @@ PRIOR_CORRELATION, CORRELATION_PSEUDOCOUNT = 0.5, 10
 """With few nulls, they are votes."""
 CORRELATIONS = 0.1, 0.3
 """The correlations at which nulls are abstentions, and at which they are votes."""
+MISS_RATES = 0.2, 0.3
+"""The pool's rates of nulls in keys with a value at which `sparseness` is 0 and 1."""
 DEFAULT_ERROR_RATE, DEFAULT_NO_VALUE_RATE, RATE_PSEUDOCOUNT = 0.1, 0.35, 20
 """Without data, a null weighs as much as a filler, and the filler wins a tie."""
 
@@ -42,7 +44,7 @@ class NullCounts(NamedTuple):
     y: Floats
     xy: Floats
     no_value_keys: Floats
-    """The expected number of single-valued keys that had no value."""
+    """The expected number of keys that had no value."""
     no_value_nulls: Floats
     """The sum of `x` over those."""
 
@@ -67,7 +69,7 @@ def compute_null_statistics(votes: VoteIndex, record: VoteRecord) -> dict[str, N
     current = np.ones(batch.key_count)
     current[votes.key] = record.no_value_posterior
     past = max_by_group(votes.participant, record.past_no_value_posterior, len(key))
-    no_value = np.where(votes.participant_is_null, current[key], past) * batch.key_single[key]
+    no_value = np.where(votes.participant_is_null, current[key], past) * ~batch.key_temporal_list[key]
     weight = has_answer * (other_count > 0)
     columns = (
         weight * column for column in NullCounts(1.0 * weight, x, x * x, y, x * y, no_value, no_value * x)
@@ -79,6 +81,7 @@ class NoValueModel:
     """A two-class Dawid–Skene model of each slot. Arrays by cell or slot end in a default row.
 
     Attributes:
+        sparseness: 0 if the systems find most values, and 1 if they miss so many that a minority is often right.
         summary: What the nulls of each slot that has any mean, and how often its keys have no value.
     """
 
@@ -113,7 +116,10 @@ class NoValueModel:
             return np.append(cell_rate[:-1], slot_rate).clip(0.005, 0.99)
 
         false_rate = estimate_rates(counts.no_value_keys - counts.no_value_nulls, counts.no_value_keys)
-        miss_rate = estimate_rates(counts.x - counts.no_value_nulls, counts.keys - counts.no_value_keys)
+        misses, value_keys = counts.x - counts.no_value_nulls, counts.keys - counts.no_value_keys
+        miss_rate = estimate_rates(misses, value_keys)
+        pool_miss_rate = shrink_rate(misses.sum(), value_keys.sum(), DEFAULT_ERROR_RATE, RATE_PSEUDOCOUNT)
+        self.sparseness = float(interpolate_unit(pool_miss_rate, *MISS_RATES))
         self._vote_weight = np.log((1 - miss_rate) / false_rate).clip(0)
         # Without the limit, hard keys, on which some systems give up, would be learned as keys without a value.
         self._null_weight = np.log((1 - false_rate) / miss_rate).clip(0, self._vote_weight)
@@ -128,7 +134,7 @@ class NoValueModel:
             f"{measure} {self._slots.names[row]}": float(values[row])
             for row in np.flatnonzero(sum_by_slot(counts.x) > 0.5).tolist()
             for measure, values in (("null votes", self._vote_probability), ("no value", rate))
-        }
+        } | {"sparseness": self.sparseness}
 
     def get_vote_probabilities(self, slot_names: list[str]) -> Floats:
         """Return, for each of `slot_names`, the probability that its nulls mean "no value"."""
@@ -143,7 +149,7 @@ class NoValueModel:
         chosen: Choice,
         change: ChangeModel,
     ) -> NoValue:
-        """Let "no value" compete with the fillers of each single-valued key that has a null answer.
+        """Let "no value" compete with the fillers of each key that has a null answer, except a temporal list.
 
         With the rates `f` of fillers in keys without a value, and `m` of nulls in the others, a null adds
         `log((1 − f) / m)` to "no value". A vote adds `log((1 − m) / f)` to its filler, and that less the log-odds
@@ -162,7 +168,7 @@ class NoValueModel:
         rows = self._cells.find_rows(cell_names)
         rows = np.where(rows < 0, len(self._cells) + slot_rows[votes.cells[0]], rows)[votes.participant_cell]
         null_weight = self._null_weight[rows] * null_scale * null_share
-        nulls = np.flatnonzero(null_share * batch.key_single[votes.participant_key])
+        nulls = np.flatnonzero(null_share * ~batch.key_temporal_list[votes.participant_key])
         null_key = votes.participant_key[nulls]
         if not len(nulls):
             return NoValue(np.zeros(batch.key_count), np.zeros(len(scale)), null_weight)
@@ -170,7 +176,12 @@ class NoValueModel:
             self._vote_weight[rows[votes.participant]],
             scale * (1 - null_share[votes.participant]),
         )
-        own_weight, other_weight = weight * scale, (weight - chosen.accuracy_logit).clip(0, weight) * scale
+        list_length = np.where(
+            batch.key_single[votes.key], 1, votes.participant_vote_count[votes.participant]
+        )
+        scale = scale * (batch.labels.filler != WRONG)[votes.filler]
+        own_weight = weight * scale
+        other_weight = (weight - chosen.accuracy_logit).clip(0, weight) * scale / list_length
 
         def sum_weights(is_included: Bools) -> Floats:
             """Return the log-likelihoods of the fillers and then the keys. The mask has the votes, then the nulls."""

@@ -1,12 +1,14 @@
 """Temporal slots: supersession, recency and assessments that hold as of their own time."""
 
 import random
+from datetime import date, timedelta
 from statistics import fmean
 
 import pytest
 from bench.changing_facts import SCHEMA as HOLDER_SCHEMA
 from bench.changing_facts import compute_current_share, generate_changing_facts, score_baselines
 from helpers import get_accepted_fillers, make_answer, make_assessment
+from synthetic_pools import invent_word
 
 from consense.stream.api import ConsenseError, Slot, validate
 
@@ -134,3 +136,94 @@ def test_stale_precision_is_not_published_as_recent(precise_as_of, expected, ass
     assessments = [make_assessment("1,160,000", True, "population", as_of="2015")] if assessed_as_of else []
     [filler] = decide_key(answers, assessments).fillers
     assert (filler.filler, filler.value, filler.as_of) == (*expected, "2023")
+
+
+def cite_document(filler, systems, as_of, document, slot="ceo"):
+    return make_statements(filler, systems, as_of, slot, provenance=[{"doc": document}])
+
+
+@pytest.mark.parametrize("method", ["adaptive", "uniform"])
+@pytest.mark.parametrize("slot", ["ceo", "board"])
+@pytest.mark.parametrize("document_count", [1, 40])
+def test_null_that_cites_a_document_retires_nothing(document_count, slot, method):
+    answers = cite_document(OLD, "ab", "1980", "report", slot)
+    for index in range(document_count):
+        answers += cite_document(None, "abcde", str(1981 + index), f"d{index}", slot)
+    assert get_accepted_fillers(decide_key(answers, method=method)) == [OLD]
+
+
+@pytest.mark.parametrize("slot", ["ceo", "board"])
+def test_refusal_retires_nothing(slot):
+    answers = make_statements(OLD, "ab", "2015", slot) + make_statements("not stated", "abc", "2026", slot)
+    assert get_accepted_fillers(decide_key(answers)) == [OLD]
+
+
+@pytest.mark.parametrize("later_systems", ["ab", "cde"])
+@pytest.mark.parametrize("first_document", ["d1", None])
+def test_document_adds_a_member_and_removes_none(first_document, later_systems):
+    answers = make_statements(
+        OLD, "ab", "2018", "board", provenance=first_document and [{"doc": first_document}]
+    )
+    answers += cite_document(NEW, later_systems, "2026", "d2", "board")
+    assert sorted(get_accepted_fillers(decide_key(answers))) == [OLD, NEW]
+
+
+def test_members_outlast_the_statement_limit():
+    names = [invent_word(index) for index in range(40)]
+    answers = [
+        answer
+        for index, name in enumerate(names)
+        for answer in cite_document(name, "ab", str(1980 + index), f"d{index}", "board")
+    ]
+    assert sorted(get_accepted_fillers(decide_key(answers))) == sorted(names)
+
+
+def test_readers_of_one_document_reject_its_stray():
+    answers = cite_document(OLD, "abcde", "2026", "d1", "board") + cite_document(
+        OTHER, "e", "2026", "d1", "board"
+    )
+    assert get_accepted_fillers(decide_key(answers)) == [OLD]
+
+
+def test_full_list_retires_a_cited_member():
+    answers = cite_document(OLD, "abc", "2018", "d1", "board") + make_statements(NEW, "ab", "2026", "board")
+    assert get_accepted_fillers(decide_key(answers)) == [NEW]
+
+
+def test_later_document_replaces_a_single_value():
+    answers = cite_document(OLD, "ab", "2018", "d1") + cite_document(NEW, "ab", "2026", "d2")
+    assert get_accepted_fillers(decide_key(answers)) == [NEW]
+
+
+@pytest.mark.parametrize("slot", ["ceo", "board"])
+@pytest.mark.parametrize(
+    ("null_systems", "null_as_of", "expected"),
+    [("de", "2026", []), ("d", "2026", [OLD]), ("defgh", "2010", [OLD])],
+)
+def test_recent_full_nulls_end_a_stale_value(slot, null_systems, null_as_of, expected):
+    verdict = decide_key(
+        make_statements(OLD, "abc", "2019", slot) + make_statements(None, null_systems, null_as_of, slot)
+    )
+    assert (get_accepted_fillers(verdict), verdict.no_value.accepted) == (expected, not expected)
+
+
+def test_document_about_another_member_does_not_end_an_assessment():
+    answers = cite_document(NEW, "abc", "2026", "d2", "board")
+    verdict = decide_key(answers, [make_assessment(OLD, True, "board", as_of="2020")])
+    assert sorted(get_accepted_fillers(verdict)) == [OLD, NEW]
+
+
+@pytest.mark.parametrize(
+    "as_of",
+    ["2205", 9999, (date.today() + timedelta(days=3 * 365)).isoformat()],
+    ids=["typo", "sentinel", "near"],
+)
+def test_time_far_in_the_future_is_rejected(as_of):
+    with pytest.raises(ConsenseError, match=r"answers\[0\]: `as_of` is .* in the future"):
+        decide_key(make_statements(OLD, "a", as_of))
+    with pytest.raises(ConsenseError, match=r"assessments\[0\]: `as_of` is .* in the future"):
+        decide_key(make_statements(OLD, "a", "2020"), [make_assessment(OLD, True, "ceo", as_of=as_of)])
+
+
+def test_announced_change_is_valid():
+    assert decide_key(make_statements(OLD, "a", (date.today() + timedelta(days=300)).isoformat())).fillers

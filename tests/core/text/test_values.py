@@ -187,14 +187,14 @@ def test_conflicting_aliases_are_rejected():
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, {"TBD", "yes"}),
-        ({"null_values": ["tbd"]}, {"yes"}),
-        ({"null_values": []}, {"TBD", "yes", "Unknown", "NIL"}),
-        ({"aliases": [["unknown"]]}, {"TBD", "yes", "Unknown"}),
+        ({}, {"Pending", "yes"}),
+        ({"null_values": ["pending"]}, {"yes"}),
+        ({"null_values": []}, {"Pending", "yes", "Unknown", "NIL"}),
+        ({"aliases": [["unknown"]]}, {"Pending", "yes", "Unknown"}),
     ],
 )
 def test_null_values(options, expected, method):
-    verdict = decide_key(Slot("single", **options), ["TBD", "yes", "Unknown", "NIL"], method=method)
+    verdict = decide_key(Slot("single", **options), ["Pending", "yes", "Unknown", "NIL"], method=method)
     assert {each.filler for each in verdict.fillers + verdict.rejected} == expected
 
 

@@ -179,3 +179,26 @@ def test_every_option_has_a_description_and_a_section():
     ]
     assert [(name, each.name) for name, each in options if not each.help or each.help.startswith("[")] == []
     assert "\nSecurity:\n  --security-protocol" in run_consense("run", "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("edit", "before", "after"),
+    [
+        ({}, "Odile Marsh", "Ruben Hale"),
+        ({"as_of": "2026-06-01"}, "Odile Marsh", "Odile Marsh"),
+        ({"filler": "Tessa Brandt", "as_of": "", "checksum": ""}, "Tessa Brandt", "Ruben Hale"),
+    ],
+    ids=["confirmation", "edited date", "added row"],
+)
+def test_later_facts_replace_a_reviewed_one(tmp_path, edit, before, after):
+    (schema := tmp_path / "slots.toml").write_text('[slots.ceo]\nvalues = "single"\ntemporal = true\n')
+    old = [make_answer("Odile Marsh", system, slot="ceo", as_of="2024-03-01") for system in "ab"]
+    new = [make_answer("Ruben Hale", system, slot="ceo", as_of="2025") for system in "cdefg"]
+    path = tmp_path / "queue.csv"
+    run_consense("review", write_lines(tmp_path / "old.jsonl", old), "--schema", schema, "-o", path)
+    [row] = read_rows(path)
+    assert row["as_of"] == "'2024-03-01"
+    write_rows(path, [row, row | {"correct": "yes"} | edit])
+    for answers, expected in (old, before), (old + new, after):
+        [verdict] = api.validate(answers, path, schema=schema)
+        assert [filler.filler for filler in verdict.fillers] == [expected]

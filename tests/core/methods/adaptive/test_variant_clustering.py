@@ -183,8 +183,14 @@ def test_digraph_depends_only_on_its_own_key():
 def test_long_and_malformed_fillers_are_preserved(slot):
     units = ("/", "-", "9", "1,", "a.", "a ", "&amp;", "&#9", "\u0301\u0316", "ﷺ", "may ", "²")
     fillers = [(unit * 4096)[:4095] + "z" for unit in units]
-    fillers += ["&nbsp;", "...", "?", "the", "Mr.", "Jr.", "Mr. Jr.", "http://", "xxxx-xx-xx", "²/²/1950"]
-    assert sum(map(len, compute_clusters(slot, fillers))) == len(fillers)
+    fillers += ["&nbsp;", "+++", "&", "the", "Mr.", "Jr.", "Mr. Jr.", "http://", "xxxx-xx-xx", "²/²/1950"]
+    answers = [
+        make_answer(filler, f"s{index}", slot=slot, id=str(index)) for index, filler in enumerate(fillers)
+    ]
+    [verdict] = validate(answers, schema=SCHEMA)
+    # A filler of the wrong type is an abstention.
+    ids = [id_ for filler in verdict.fillers + verdict.rejected for id_ in filler.answer_ids]
+    assert sorted(map(int, ids + (verdict.ignored_ids or []))) == list(range(len(fillers)))
 
 
 @pytest.mark.parametrize("seed", range(5))
