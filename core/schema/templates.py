@@ -2,7 +2,7 @@
 
 import re
 
-from consense.core.schema.slots import Slot
+from consense.core.schema.slots import TAC_SLOTS, Slot
 
 _LOCATION_TYPES = "city stateorprovince country"
 # A slot name with `*` expands to one slot for each of `_LOCATION_TYPES`.
@@ -53,9 +53,34 @@ TAC_TEMPLATES = {
     for name in names.split()
     for location_type in _LOCATION_TYPES.split()
 }
+_PAST_WORD = re.compile(
+    r"\b(?:was|were|had|did|died|lived|worked|served|studied|attended|played|wrote|won|led|born|birth\w*|death"
+    r"|(?:co)?found(?:ed|ers?|ing)|former\w*|ex|previous\w*|past|prior|earlier|first|origin\w*|predecessors?"
+    r"|histor\w+|career|ever|all|alma|alumn\w+)\b|\} \w+ed\b"
+)
+_OFFICE_WORD = re.compile(
+    r"\b(?:c[efot]o|chief|president|chair\w*|head|leader|manager|coach|mayor|minister|governor|treasurer|secretary"
+    r"|officer|executive|employer|works|title|position)s?\b"
+)
 
 
 def get_template(name: str, slot: Slot) -> str:
     """Return `slot.template` if set, else the TAC template for `name`, else one built from the words of `name`."""
-    words = " ".join(re.findall(r"[^\W_]+", name.rpartition(":")[2]))
+    words = _split_slot_name(name)
     return slot.template or TAC_TEMPLATES.get(name) or f"The {words} of {{entity}} is {{filler}}"
+
+
+def _split_slot_name(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name.rpartition(":")[2])))
+
+
+def is_current_relation(name: str, slot: Slot) -> bool:
+    """Return whether the slot `name` asks only for what holds now. A date, or a TAC list, includes the past."""
+    if "date" in slot.types or (name in TAC_SLOTS and not (slot.single or slot.temporal or slot.template)):
+        return False
+    return not _PAST_WORD.search(f"{_split_slot_name(name)} {get_template(name, slot)}".lower())
+
+
+def is_office_relation(name: str, slot: Slot) -> bool:
+    """Return whether the slot `name` is about a position that a person can leave."""
+    return bool(_OFFICE_WORD.search(f"{_split_slot_name(name)} {get_template(name, slot)}".lower()))

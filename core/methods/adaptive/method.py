@@ -48,6 +48,8 @@ class AdaptiveMethod:
         )
         if "evidence answer" in features:
             features["evidence text"] = extract_text_features(batch, features["evidence answer"], lexicon)
+            # An answer whose passage has the filler represents it better.
+            features["format penalty"][features["evidence answer"]] += features["evidence features"][:, 0] / 2
         return features
 
     def fit(self, parameters: SufficientStatistics, statistics: SufficientStatistics) -> FittedAdaptiveMethod:

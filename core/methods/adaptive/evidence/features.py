@@ -1,7 +1,6 @@
 """Extracts features from the `evidence` field of a batch's answers, once per batch."""
 
-from collections.abc import Iterator, Sequence
-from itertools import repeat
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,23 @@ from numpy.typing import NDArray
 from consense.core.arrays import HASH_MULTIPLIER, Ints, factorize, mark_group_starts
 from consense.core.batch.batch import Batch
 from consense.core.ingest.answer_table import AnswerColumns, SparseFields
+from consense.core.methods.adaptive.evidence.claims import detect_claims
+from consense.core.methods.adaptive.evidence.conflicts import CONFLICTS, Findings, classify_conflicts
+from consense.core.methods.adaptive.evidence.matching import FillerMatcher
 from consense.core.methods.adaptive.evidence.mentions import (
     EVIDENCE_FEATURE_NAMES,
     WORD_GROUPS,
     Mentions,
     StatementTokens,
 )
-from consense.core.methods.adaptive.evidence.statement import match_value, pack_cues, pack_entity, pack_filler
+from consense.core.methods.adaptive.evidence.statement import (
+    can_identify_entity,
+    pack_cues,
+    pack_entity,
+    pack_filler,
+)
 from consense.core.methods.adaptive.evidence.tokens import compute_checksum, tokenize_passages, unpack_tokens
-from consense.core.schema.slots import Slot
-from consense.core.schema.templates import get_template
+from consense.core.schema.templates import get_template, is_current_relation, is_office_relation
 from consense.core.text.analysis import detect_language
 from consense.core.text.lexicon import LanguageResources
 
@@ -28,13 +34,9 @@ BUCKET_COUNT = 2**16
 FOLD_COUNT = 8
 SLICE_CHARS = 1 << 19
 """The approximate size of one slice of passages. Its arrays use about 100 bytes per character."""
-# In descending order of severity. Each description completes "its evidence ...".
-_CONFLICT_DESCRIPTIONS = {
-    "contradicts": "gives another number or date",
-    "no filler": "lacks the filler",
-    "negated": "negates the filler",
-    "lacks filler": "has only part of the filler",
-}
+_BOOLEAN_WORDS = frozenset(("true", "false", "yes", "no"))
+_CODE_TYPES = frozenset(("id", "boolean"))
+_NEGATED_COLUMN = EVIDENCE_FEATURE_NAMES.index("negated")
 
 
 def extract_evidence_features(
@@ -54,6 +56,7 @@ def extract_evidence_features(
 
         - `evidence answer`, shape (rows,): the answer's index.
         - `evidence features`, shape (rows, features): the columns `EVIDENCE_FEATURE_NAMES`.
+        - `evidence conflict`, shape (rows,): an index into `CONFLICTS`.
         - `evidence fold`, shape (rows,): the cross-validation fold of the answer's entity.
         - `evidence bucket`, shape (words,): the hash bucket of each word.
         - `evidence bag`, shape (words,): `row * len(WORD_GROUPS) + group index` of each word.
@@ -71,13 +74,18 @@ def extract_evidence_features(
     answers = np.array(list(fields))
     row_slice = np.cumsum([len(answer.evidence or "") for answer in fields.values()]) // SLICE_CHARS
     slice_starts = np.flatnonzero(mark_group_starts(row_slice))
-    features, bags, buckets = zip(
-        *(_extract_slice(batch, fields, part, resources) for part in np.split(answers, slice_starts[1:]))
+    matcher = FillerMatcher(batch, resources)
+    features, findings, bags, buckets = zip(
+        *(
+            _extract_slice(batch, fields, part, matcher, resources)
+            for part in np.split(answers, slice_starts[1:])
+        )
     )
     entity = batch.key_entity[batch.answer_key[answers]]
     return {
         "evidence answer": answers,
         "evidence features": np.concatenate(features),
+        "evidence conflict": classify_conflicts(batch, answers, Findings(*np.hstack(findings))),
         "evidence fold": _compute_checksums(batch.entities)[entity] % FOLD_COUNT,
         "evidence bag": np.concatenate(
             [bag + start * len(WORD_GROUPS) for bag, start in zip(bags, slice_starts.tolist())]
@@ -87,36 +95,60 @@ def extract_evidence_features(
 
 
 def _extract_slice(
-    batch: Batch, fields_by_answer: dict[int, SparseFields], answers: Ints, resources: LanguageResources
+    batch: Batch,
+    fields_by_answer: dict[int, SparseFields],
+    answers: Ints,
+    matcher: FillerMatcher,
+    resources: LanguageResources,
 ) -> tuple[NDArray[Any], ...]:
-    """Return the feature matrix, word bags and word buckets of the answers with indices `answers`."""
-
-    def pack_fillers(texts: list[str], slot: Slot) -> Iterator[tuple[bytes, str]]:
-        return map(pack_filler, texts, repeat(slot.types), repeat(resources))
-
+    """Return the feature matrix, `Findings`, word bags and word buckets of the answers with indices `answers`."""
     fields = [fields_by_answer[index] for index in answers.tolist()]
-    key, text = batch.answer_key[answers], batch.answer_text[answers]
+    key, texts = (
+        batch.answer_key[answers],
+        [batch.texts[text] for text in batch.answer_text[answers].tolist()],
+    )
     slot, passages = batch.key_slot[key], [answer.evidence or "" for answer in fields]
     entities = map(batch.entities.__getitem__, batch.key_entity[key].tolist())
     names, name_index = factorize([answer.entity_name or entity for answer, entity in zip(fields, entities)])
-    fillers, filler_index = batch.map_distinct_texts(pack_fillers, text, key)
+    spellings, coverage, has_other_values, alternative_texts = zip(*matcher.match_passages(answers, passages))
+    fillers, filler_index = factorize(list(zip(texts, spellings)))
+    alternatives, alternative_index = factorize(alternative_texts)
     templates = map(get_template, batch.slot_names, batch.slots)
     statements = StatementTokens(
         unpack_tokens([pack_entity(name, resources) for name in names], name_index),
         unpack_tokens([pack_cues(template, resources) for template in templates], slot),
-        unpack_tokens([packed for packed, _ in fillers], filler_index),
+        unpack_tokens([pack_filler(text, spelling, resources) for text, spelling in fillers], filler_index),
+        unpack_tokens([pack_filler(text, "", resources) for text in alternatives], alternative_index),
     )
-    mentions = Mentions(statements, *tokenize_passages(passages, resources))
-
-    coverage, is_contradicted = mentions.filler_coverage, np.zeros(len(answers), np.bool_)
-    for row, (index, text_index, passage) in enumerate(zip(filler_index.tolist(), text.tolist(), passages)):
-        if value := fillers[index][1]:
-            coverage[row], is_contradicted[row] = match_value(value, passage, resources)
-        # In a script without spaces, or with attached particles, the filler and the passage may tokenize differently.
-        elif not (filler := batch.texts[text_index]).isascii() and filler in passage:
-            coverage[row] = 1
+    tokens, offsets = tokenize_passages(passages, resources)
+    mentions = Mentions(statements, tokens, offsets)
+    filler_coverage = np.array(coverage)
+    filler_coverage = np.where(np.isnan(filler_coverage), mentions.filler_coverage, filler_coverage)
     is_japanese = np.array([detect_language(passage) == "ja" for passage in passages])
-    features = mentions.compute_features(coverage, is_contradicted, is_japanese)
+    features = mentions.compute_features(filler_coverage, np.array(has_other_values), is_japanese)
+
+    is_current, is_office = (
+        np.array(list(map(predicate, batch.slot_names, batch.slots)))[slot]
+        for predicate in (is_current_relation, is_office_relation)
+    )
+    claims = detect_claims(mentions.token_roles, offsets, is_current, is_office)
+    # A word such as "no" in a passage is not the value of a boolean slot.
+    is_textual = np.array([text.lower() not in _BOOLEAN_WORDS for text in texts])
+    has_filler = is_textual & (filler_coverage == 1)
+    is_expected = is_textual & np.array([_CODE_TYPES.isdisjoint(item.types) for item in batch.slots])[slot]
+    has_other_entity = claims.has_other_entity & has_filler
+    for row in np.flatnonzero(has_other_entity).tolist():
+        has_other_entity[row] = can_identify_entity(names[name_index[row]], passages[row], resources)
+    findings = Findings(
+        is_contradicted=claims.is_contradicted,
+        has_ended=claims.has_ended & has_filler,
+        has_other_entity=has_other_entity,
+        is_negated=np.where(is_japanese, features[:, _NEGATED_COLUMN] > 0, claims.is_negated) & has_filler,
+        states_fact=claims.states_fact & has_filler,
+        is_relevant=claims.has_cue | (filler_coverage > 0),
+        lacks_filler=is_expected & (filler_coverage == 0),
+        lacks_part=is_expected & (filler_coverage < 1),
+    )
 
     # The salt gives a word a separate bucket for each slot and word group.
     bag, checksum = mentions.collect_words()
@@ -124,7 +156,7 @@ def _extract_slice(
     salt = (slot_checksum * len(WORD_GROUPS) + np.arange(len(WORD_GROUPS))).ravel() << 24
     pairs = np.sort(bag * BUCKET_COUNT + ((checksum ^ salt[bag]) * HASH_MULTIPLIER >> 48) % BUCKET_COUNT)
     bag, bucket = np.divmod(pairs[mark_group_starts(pairs)], BUCKET_COUNT)
-    return features.astype(np.float32), bag.astype(np.int32), bucket.astype(np.uint16)
+    return features.astype(np.float32), np.array(findings), bag.astype(np.int32), bucket.astype(np.uint16)
 
 
 def _compute_checksums(texts: Sequence[str]) -> Ints:
@@ -132,8 +164,7 @@ def _compute_checksums(texts: Sequence[str]) -> Ints:
 
 
 def describe_evidence_conflict(batch: Batch, answer_index: int) -> str | None:
-    """Describe the most severe conflict between an answer's evidence and its filler. Return None if it has none."""
+    """Describe the conflict between an answer's evidence and its filler. Return None if it has none."""
     for row in np.flatnonzero(batch.features.get("evidence answer", np.zeros(0)) == answer_index).tolist():
-        values = dict(zip(EVIDENCE_FEATURE_NAMES, batch.features["evidence features"][row]))
-        return next((text for name, text in _CONFLICT_DESCRIPTIONS.items() if values[name]), None)
+        return CONFLICTS[int(batch.features["evidence conflict"][row])].description
     return None

@@ -17,6 +17,7 @@ from consense.core.arrays import (
     mark_group_starts,
     sum_by_group,
 )
+from consense.core.methods.adaptive.evidence import roles
 from consense.core.methods.adaptive.evidence.statement import CONTENT_FLAG, LITERAL_FLAG, MENTION_FLAG
 from consense.core.methods.adaptive.evidence.tokens import Tokens
 from consense.core.text import token_types
@@ -37,11 +38,12 @@ _SENTINEL_POSITION = 2**40
 
 
 class StatementTokens(NamedTuple):
-    """The tokens of each statement part, with one row per passage."""
+    """The tokens of each statement part, with one row per passage. `alternative` is that of `FillerMatch`."""
 
     entity: Tokens
     cues: Tokens
     filler: Tokens
+    alternative: Tokens
 
 
 class TokenPositions:
@@ -80,17 +82,22 @@ class TokenPositions:
         return np.minimum(np.minimum(backward, forward), _MAX_DISTANCE)
 
 
-def _match_part(part: Tokens, passages: Tokens, row_count: int) -> tuple[Bools, Floats]:
-    """Return a mask of the passage tokens that mention `part`, and each row's coverage of its content words."""
+def _match_part(part: Tokens, passages: Tokens, row_count: int) -> tuple[Ints, Floats]:
+    """Return the flags in `part` of each passage token, and each row's coverage of the content words of `part`."""
+    # Most tokens are excluded by a 64-bit Bloom filter for each row, which is faster than the binary search.
+    filters = np.zeros(row_count, np.intp)
+    np.bitwise_or.at(filters, part.row, 1 << (part.checksum & 63))
+    position = np.flatnonzero(filters[passages.row] >> (passages.checksum & 63) & 1)
     keys = np.append(part.row << 32 | part.checksum, row_count << 32)
-    queries = passages.row << 32 | passages.checksum
+    queries = passages.row[position] << 32 | passages.checksum[position]
     index = np.searchsorted(keys, queries)
     is_match = keys[index] == queries
     is_covered, is_content = np.zeros(len(part.row), np.bool_), part.tag & CONTENT_FLAG > 0
     is_covered[index[is_match]] = True
-    is_match[is_match] = part.tag[index[is_match]] & MENTION_FLAG > 0
+    flags = np.zeros(len(passages.row), np.intp)
+    flags[position[is_match]] = part.tag[index[is_match]]
     covered_count = sum_by_group(part.row, is_covered & is_content, row_count)
-    return is_match, divide_or_default(covered_count, sum_by_group(part.row, is_content, row_count))
+    return flags, divide_or_default(covered_count, sum_by_group(part.row, is_content, row_count))
 
 
 class Mentions:
@@ -103,14 +110,25 @@ class Mentions:
 
     Attributes:
         filler_coverage: The fraction of the filler's content words that each passage contains, shape (rows,).
+        token_roles: The `roles` code of each token, given its passage's statement.
     """
 
     def __init__(self, statements: StatementTokens, tokens: Tokens, offsets: Ints) -> None:
         self._statements, self._tokens, self._row_count = statements, tokens, len(offsets) - 1
         self._passage_start, self._passage_end = low, high = offsets[:-1], offsets[1:]
-        is_entity, self._entity_coverage = _match_part(statements.entity, tokens, self._row_count)
-        is_cue, self._cue_coverage = _match_part(statements.cues, tokens, self._row_count)
-        is_filler, self.filler_coverage = _match_part(statements.filler, tokens, self._row_count)
+        flags, coverages = zip(*(_match_part(part, tokens, self._row_count) for part in statements))
+        self._entity_coverage, self._cue_coverage, self.filler_coverage, _ = coverages
+        is_entity, is_cue, is_filler, is_alternative = (part & MENTION_FLAG > 0 for part in flags)
+        self.token_roles = tokens.role.copy()
+        for role, is_mention in (
+            (roles.CUE, is_cue),
+            (roles.ENTITY, is_entity & (tokens.role != ord(roles.LEGAL_FORM))),
+            (roles.FILLER, is_filler & ~tokens.has_type(token_types.FUNCTION)),
+            (roles.ALTERNATIVE, is_alternative),
+            # The negation in a filler such as "not guilty", or in a template, belongs to the statement.
+            (token_types.WORD, tokens.has_type(token_types.NEGATION) & (flags[1] | flags[2] > 0)),
+        ):
+            self.token_roles[is_mention] = ord(role)
         self._entities = TokenPositions(is_entity & ~is_filler)
         self._cues = TokenPositions(is_cue & ~is_entity & ~is_filler)
 

@@ -1,6 +1,6 @@
 """The evidence term of a filler's logit: a per-slot ridge logistic regression, fitted from additive statistics.
 
-The prior mean of the coefficients is `INITIAL_COEFFICIENTS`. The inputs are the evidence features, the filler's text
+The inputs are the evidence features, the filler's text
 features, and one target-encoded score for each word group. An assessed filler's word scores exclude the fold of its
 own entity, so the regression is fitted on out-of-fold scores. The learned part is centered on the assessed fillers:
 it measures evidence relative to the slot's mean, and the rest of the adaptive method models the base rate.
@@ -12,15 +12,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from consense.core.arrays import Floats, Ints, divide_or_default, dot_rows, sum_by_group
+from consense.core.arrays import Floats, Ints, divide_or_default, sum_by_group
 from consense.core.batch.batch import UNLABELED, Batch
+from consense.core.methods.adaptive.evidence.conflicts import PENALTIES
 from consense.core.methods.adaptive.evidence.features import BUCKET_COUNT, FOLD_COUNT
 from consense.core.methods.adaptive.evidence.mentions import EVIDENCE_FEATURE_NAMES, WORD_GROUPS
 from consense.core.methods.adaptive.static_features import TEXT_FEATURES
 from consense.core.methods.logistic import compute_newton_terms
 from consense.core.methods.statistics import NamedMatrix, SufficientStatistics, sum_columns_by_name
 
-INITIAL_COEFFICIENTS = {"lacks filler": -1.0, "no filler": -0.5, "contradicts": -1.0, "negated": -1.0}
 EXAMPLE_WIDTH = len(WORD_GROUPS) + 1
 """The columns of a stored example are the score of each word group, and the logit."""
 _INPUT_NAMES = (
@@ -30,19 +30,15 @@ _INPUT_NAMES = (
     *(f"{group} words" for group in WORD_GROUPS),
 )
 _INPUT_COUNT = len(_INPUT_NAMES)
-_PRIOR_MEAN = np.array([INITIAL_COEFFICIENTS.get(name, 0.0) for name in _INPUT_NAMES])
 _RIDGE_PENALTY = 1.5
 _WORD_PSEUDOCOUNT = 10
 
 
 def compute_evidence_penalty(batch: Batch) -> Floats:
-    """Return the negated logit of each answer's evidence under `INITIAL_COEFFICIENTS`, shape (answers,)."""
+    """Return the penalty of each answer's `Conflict`, shape (answers,). Its vote has the factor `exp(-penalty)`."""
     penalty = np.zeros(batch.answer_count)
     if "evidence answer" in batch.features:
-        coefficients = _PRIOR_MEAN[1 : 1 + len(EVIDENCE_FEATURE_NAMES)]
-        penalty[batch.features["evidence answer"]] = -dot_rows(
-            batch.features["evidence features"], coefficients
-        )
+        penalty[batch.features["evidence answer"]] = PENALTIES[batch.features["evidence conflict"]]
     return penalty
 
 
@@ -59,6 +55,11 @@ def _average_by_filler(batch: Batch, values: NDArray[np.floating]) -> Floats:
     return totals / np.maximum(sum_by_group(filler, None, batch.filler_count), 1)[:, None]
 
 
+def _compute_filler_penalties(batch: Batch) -> Floats:
+    """Return the mean penalty of each filler's passages. It is a fixed offset of the regression."""
+    return _average_by_filler(batch, PENALTIES[batch.features["evidence conflict"], None])[:, 0]
+
+
 def _build_static_inputs(batch: Batch) -> Floats:
     """Return each filler's inputs other than the word scores. Column 0 is 1 if the filler has evidence, or else 0."""
     features = batch.features
@@ -71,8 +72,8 @@ def _build_static_inputs(batch: Batch) -> Floats:
 class EvidenceModel:
     """The regression, fitted to the tables of `compute_evidence_statistics` in `statistics`.
 
-    Slot `s` has the coefficients `β + δₛ`. Given its Newton terms `bₛ` and `Hₛ`, the ridge penalty `λ`, the prior
-    mean `β₀`, and `Aₛ = (Hₛ + λI)⁻¹`, the fit is `β = (I + Σ AₛHₛ)⁻¹(β₀ + Σ Aₛbₛ)` and `δₛ = Aₛ(bₛ − Hₛβ)`.
+    Slot `s` has the coefficients `β + δₛ`. Given its Newton terms `bₛ` and `Hₛ`, the ridge penalty `λ`,
+    and `Aₛ = (Hₛ + λI)⁻¹`, the fit is `β = (I + Σ AₛHₛ)⁻¹ Σ Aₛbₛ` and `δₛ = Aₛ(bₛ − Hₛβ)`.
 
     Attributes:
         summary: Scaled values of `β` and of the assessed filler count, for the convergence test.
@@ -83,14 +84,14 @@ class EvidenceModel:
         names, self._word_values = statistics.read_table("evidence words", 2)
         self._word_indices = np.array(names, np.intp) % (BUCKET_COUNT * FOLD_COUNT)
         slots, terms = statistics.read_table("evidence terms", _INPUT_COUNT * (_INPUT_COUNT + 1))
-        self._shared_coefficients, self._slot_deltas = _PRIOR_MEAN, SufficientStatistics()
+        self._shared_coefficients, self._slot_deltas = np.zeros(_INPUT_COUNT), SufficientStatistics()
         self._totals = statistics.read_table("evidence slots", _INPUT_COUNT + 1)[1].sum(axis=0)
         self.summary: dict[str, float] = {}
         if slots:
             terms = terms.reshape(-1, _INPUT_COUNT, _INPUT_COUNT + 1)
             damped = np.linalg.solve(terms[:, :, 1:] + _RIDGE_PENALTY * np.eye(_INPUT_COUNT), terms)
             pooled = damped.sum(axis=0)
-            shared = np.linalg.solve(np.eye(_INPUT_COUNT) + pooled[:, 1:], _PRIOR_MEAN + pooled[:, 0])
+            shared = np.linalg.solve(np.eye(_INPUT_COUNT) + pooled[:, 1:], pooled[:, 0])
             deltas = damped[:, :, 0] - damped[:, :, 1:] @ shared
             self._shared_coefficients = shared
             self._slot_deltas = SufficientStatistics({"deltas": NamedMatrix(slots, deltas)})
@@ -137,8 +138,8 @@ class EvidenceModel:
         """Apply the model to `batch`.
 
         Returns:
-            The learned term to add to each filler's logit, shape (fillers,), without that of `INITIAL_COEFFICIENTS`,
-            which discounts the votes instead; and the examples, shape (assessed fillers, `EXAMPLE_WIDTH`).
+            The learned term to add to each filler's logit, shape (fillers,), and
+            the examples, shape (assessed fillers, `EXAMPLE_WIDTH`).
         """
         is_labeled = batch.labels.filler != UNLABELED
         if "evidence answer" not in batch.features:
@@ -154,9 +155,11 @@ class EvidenceModel:
         coefficients = self._shared_coefficients + deltas
         inputs = np.c_[_build_static_inputs(batch), word_scores]
         logits = (inputs * coefficients[slot]).sum(axis=1)
-        offsets = ((inputs - slot_means[slot, :-1]) * (coefficients - _PRIOR_MEAN)[slot]).sum(axis=1)
+        offsets = ((inputs - slot_means[slot, :-1]) * coefficients[slot]).sum(axis=1)
         examples = np.c_[word_scores, logits][is_labeled].astype(np.float32)
-        return offsets * inputs[:, 0], examples
+        # What other slots have learned about a missing filler does not apply to one such as a boolean slot.
+        is_applicable = has_assessments[slot, 0] | (inputs[:, _INPUT_NAMES.index("lacks filler")] == 0)
+        return offsets * inputs[:, 0] * is_applicable, examples
 
 
 def compute_evidence_statistics(batch: Batch, examples: NDArray[np.float32]) -> dict[str, NamedMatrix]:
@@ -180,7 +183,7 @@ def compute_evidence_statistics(batch: Batch, examples: NDArray[np.float32]) -> 
     has_evidence = inputs[:, 0] > 0
     fillers, inputs = fillers[has_evidence], inputs[has_evidence]
     logits, labels = examples[has_evidence, -1].astype(np.float64), batch.labels.filler[fillers]
-    weights, residuals = compute_newton_terms(logits, labels)
+    weights, residuals = compute_newton_terms(logits - _compute_filler_penalties(batch)[fillers], labels)
     terms = np.c_[weights * logits + residuals, inputs * weights[:, None]]
     assessed_slots, slot = np.unique(batch.key_slot[batch.filler_key[fillers]], return_inverse=True)
     names = [batch.slot_names[index] for index in assessed_slots]

@@ -64,7 +64,11 @@ def test_supporting_evidence_has_no_penalty(slot, filler, passage):
 @pytest.mark.parametrize(
     ("slot", "filler", "passages"),
     [
-        ("per:spouse", "Jane Belson", ["He married Jane Belson.", "He married Belson.", "He married Sally."]),
+        (
+            "per:spouse",
+            "Jane Belson",
+            ["He married Jane Belson.", "He married Jane Roe.", "He married Sally."],
+        ),
         ("per:city_of_birth", "Rome", ["Born in Rome.", "He was not born in Rome.", "Born in Romero."]),
         ("per:date_of_birth", "3/11/1952", ["Born 3/11/1952.", "Born in 1952.", "Born 4/11/1952."]),
         ("per:age", "52", ["She is 52.", "She is young.", "She is 25."]),
