@@ -25,6 +25,7 @@ class FillerMatcher:
         spellings: defaultdict[int, list[str]] = defaultdict(list)
         for filler, text in set(zip(batch.answer_filler.tolist(), batch.answer_text.tolist())):
             spellings[filler].append(batch.texts[text].strip())
+        self._longest_spellings = {filler: max(sorted(texts), key=len) for filler, texts in spellings.items()}
         self._spellings = {
             filler: sorted(texts)[:_MAX_MERGED_SPELLINGS] for filler, texts in spellings.items()
         }
@@ -45,5 +46,5 @@ class FillerMatcher:
             return FillerMatch(spelling, 1.0)
         if quantity := parse_quantity(text, slot.types, slot.unit, resources):
             return match_quantity(quantity, passage, slot.unit, resources)
-        spelling = find_name_variant(text, slot.types, passage, resources)
+        spelling = find_name_variant(self._longest_spellings[filler], slot.types, passage, resources)
         return FillerMatch(spelling, 1.0) if spelling else FillerMatch(coverage=math.nan)

@@ -108,7 +108,8 @@ def _describe_name(text: str, types: tuple[str, ...], resources: LanguageResourc
     form, folded = parse_value(text, types, resources).form, fold_text(text)
     place_names = _list_place_names(text, types, resources)
     words = {*" ".join([form.partition(" @")[0], folded, *place_names]).split()}
-    words.add(compute_initials(form.split()))
+    if len(initials := compute_initials(form.split())) > 1:
+        words.add(initials)
     if types == ("title",):
         words.update(short for short, title in TITLES.items() if not words.isdisjoint(title.split()))
     acronym = folded.upper() if text.isupper() and folded.isalpha() and not place_names - {folded} else ""
@@ -148,10 +149,12 @@ def find_name_variant(
 
 def _list_spans(name: _Name, words: list[str]) -> Iterator[tuple[int, int]]:
     """Yield the ranges of `words` that consist of words of `name`, the longest of each run first."""
+    if not name.acronym and name.words.isdisjoint(map(_fold_word, words)):
+        return
     matches = {
         index for index, word in enumerate(words) if _fold_word(word) in name.words or word[0] in name.acronym
     }
-    joiners = {index for index, word in enumerate(words) if word in _JOINERS} if matches else matches
+    joiners = {index for index, word in enumerate(words) if word in _JOINERS}
     for _, run in groupby(enumerate(sorted(matches | joiners)), lambda pair: pair[1] - pair[0]):
         bounds = [index for _, index in run if index in matches][:_MAX_NAME_WORDS]
         for offset, start in enumerate(bounds):

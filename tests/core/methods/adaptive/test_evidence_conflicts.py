@@ -95,11 +95,12 @@ def test_alias_supports_the_filler():
 
 
 def test_merged_spelling_states_the_fact():
-    schema = declare_slot("organization", "auditor")
-    majority = [("Halden", "Norvane sells rope.")] * 3
-    passage = "The auditor of Norvane is Tessoro Audit Partners."
-    verdict = validate_key(schema, [*majority, ("TAP", passage), ("Tessoro Audit Partners", None)])
-    assert verdict.rejected[0].filler == "Halden"
+    statements = [("Anton Reiss", "Norvane sells rope.")] * 3 + [
+        ("Petra", "Lindqvist is the CEO of Norvane.")
+    ]
+    assert validate_key(CEO, [*statements, ("Petra", None)]).fillers[0].filler == "Anton Reiss"
+    merged = [*statements, ("Petra Lindqvist", None)]
+    assert validate_key(CEO, merged).fillers[0].filler == "Petra Lindqvist"
 
 
 @pytest.mark.parametrize("values", ["single", "list"])
