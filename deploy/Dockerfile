@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t consense:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t consense:0.2.0 .
 ARG BASE=python:3.14.8-slim-trixie
 
 FROM ${BASE} AS build

@@ -62,7 +62,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: worker
-          image: consense:0.1.0
+          image: consense:0.2.0
           args: [run]
           envFrom:
             - configMapRef:

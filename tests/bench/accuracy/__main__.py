@@ -7,11 +7,23 @@ from pathlib import Path
 
 from joblib import parallel_config
 
-from accuracy import ablation, assessed, fusion, review, robustness, streaming, subsets, tac, temporal
+from accuracy import (
+    ablation,
+    assessed,
+    extraction,
+    fusion,
+    review,
+    robustness,
+    streaming,
+    subsets,
+    tac,
+    temporal,
+)
 from accuracy.benchmark import Benchmark
 
 SECTIONS = {
     "fusion": fusion,
+    "extraction": extraction,
     "tac": tac,
     "assessed": assessed,
     "review": review,
@@ -25,12 +37,14 @@ SECTIONS = {
 
 def main():
     parser = argparse.ArgumentParser(prog="accuracy", description=__doc__)
-    parser.add_argument("data", type=Path, help="directory that contains tac/, fusion/ and evidence/")
+    parser.add_argument(
+        "data", type=Path, help="directory that contains tac/, fusion/, extraction/ and evidence/"
+    )
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="sections to print")
     parser.add_argument("--max-repeats", type=int, help="maximum number of seeds, folds or draws in a mean")
     parser.add_argument("--jobs", type=int, default=-1, help="number of processes (default: one per core)")
     arguments = parser.parse_args()
-    for name in ("tac", "fusion", "evidence"):
+    for name in ("tac", "fusion", "extraction", "evidence"):
         if not (arguments.data / name).is_dir():
             parser.error(f"{arguments.data} has no subdirectory {name}/")
     if arguments.max_repeats is not None and arguments.max_repeats < 1:

@@ -42,13 +42,13 @@ def train_held_out_model(data_set, seed=0):
     return train_calibration(data_set.directory.parents[1], data_set.name, seed)
 
 
-def validate_held_out(data_set, *, answers=None, assessments=(), seed=0, frozen=False):
-    """Return the verdicts of the held-out model for `answers`, which default to those of `data_set`."""
+def validate_held_out(data_set, *, answers=None, assessments=(), seed=0, frozen=False, schema=None):
+    """Return the verdicts of the held-out model for `answers` and `schema`, which default to those of `data_set`."""
     return api.validate(
         data_set.answers if answers is None else answers,
         assessments,
         model=train_held_out_model(data_set, seed),
-        schema=data_set.schema_path,
+        schema=schema or data_set.schema_path,
         frozen=frozen,
     )
 

@@ -1,15 +1,16 @@
 """`adaptive` on the fusion data sets, without assessments, beside a vote and crowd-kit."""
 
-from report import format_change, print_row, print_table_header
+from report import print_row, print_table_header
 
 from accuracy.baselines import AGGREGATORS, MAX_CLASS_COUNT, score_aggregator
 from accuracy.benchmark import ACCURACY_SETS, OTHER_METRICS, average_columns, map_parallel, validate_held_out
 from accuracy.data_sets import get_key, group_by
 from consense.core.schema.messages import Answer
+from consense.core.schema.slots import Slot
 
 
-def score_adaptive(data_set, answers=None):
-    return data_set.score_verdicts(validate_held_out(data_set, answers=answers))
+def score_adaptive(data_set, **options):
+    return data_set.score_verdicts(validate_held_out(data_set, **options))
 
 
 def create_abstention_nulls(answers):
@@ -45,8 +46,11 @@ def print_tables(benchmark):
         vote = "" if metric == "F1" else data_sets[name].score_vote()[metric]
         print_row(f"{name}, {metric}", vote, scores[name][metric])
 
-    print_table_header("Accuracy by the encoding of abstentions", "", "Omitted", "Null rows", "Change")
+    print_table_header(
+        "Accuracy by the encoding of abstentions", "", "Omitted", "Null rows", "Null rows, `required`"
+    )
     youtube = data_sets["youtube"]
     answers = youtube.answers + create_abstention_nulls(youtube.answers)
-    accuracies = scores["youtube"]["accuracy"], score_adaptive(youtube, answers)["accuracy"]
-    print_row("youtube", *accuracies, format_change(*accuracies))
+    schemas = None, {"label": Slot("single", required=True)}
+    accuracies = (score_adaptive(youtube, answers=answers, schema=schema)["accuracy"] for schema in schemas)
+    print_row("youtube", scores["youtube"]["accuracy"], *accuracies)

@@ -14,6 +14,7 @@ from helpers import run_consense
 from report import format_change, print_row, print_table_header
 
 from accuracy.benchmark import train_held_out_model
+from accuracy.extraction import load_extraction_set
 from consense.core.schema.messages import Verdict
 
 PARTITION_COUNT, WORKER_COUNT = 8, 2
@@ -48,7 +49,7 @@ def wait_for_assignment(workers):
             time.sleep(0.2)
 
 
-def validate_both_ways(broker, directory, data_set):
+def validate_offline_and_streaming(broker, directory, data_set):
     """Return the verdicts of `validate`, and those exported after replaying `data_set` through `broker`."""
     directory.mkdir()
     model_path = directory / "model.json"
@@ -72,10 +73,11 @@ def validate_both_ways(broker, directory, data_set):
 
 def print_tables(benchmark):
     data_sets = benchmark.load_year("2013"), *map(benchmark.load_fusion_set, ("web", "mmlu-pro"))
+    data_sets += (load_extraction_set(benchmark.data_directory, "tacred"),)
     with tempfile.TemporaryDirectory() as directory, Broker(Path(directory, "broker")) as broker:
         title = f"Through Kafka: {PARTITION_COUNT} partitions, {WORKER_COUNT} workers, online learning"
         print_table_header(title, "", "`validate`", "`export`", "Difference")
         for data_set in data_sets:
-            outputs = validate_both_ways(broker, Path(directory, data_set.name), data_set)
+            outputs = validate_offline_and_streaming(broker, Path(directory, data_set.name), data_set)
             scores = list(map(data_set.compute_main_metric, outputs))
             print_row(f"{data_set.title}, {data_set.metric_name}", *scores, format_change(*scores))

@@ -15,7 +15,7 @@ from consense.core.text.lexicon import LanguageResources
 from consense.core.text.normalization import MAX_NAME_CHARS
 from consense.core.text.numeric_expressions import RANGE_SEPARATOR
 from consense.core.text.values.dates import DATE_FORM
-from consense.core.text.values.numbers import split_number_form
+from consense.core.text.values.numbers import list_interpretations, split_number_form
 from consense.core.text.values.readings import READING_SEPARATOR
 
 _DATE, _NUMBER = ("date",), ("number",)
@@ -69,9 +69,13 @@ def _parse_readings(
     text: str, types: tuple[str, ...], resources: LanguageResources, unit: str | None
 ) -> tuple[str, ...]:
     value = parse_value(_TIME_OF_DAY.sub("", text), types, resources, unit)
-    forms = READING_SEPARATOR.join([value.form, *(form for _, form in value.alternatives)])
+    forms = READING_SEPARATOR.join([value.form, *(form for _, form in value.alternatives)]).split(
+        READING_SEPARATOR
+    )
+    if value.needs_context:
+        forms += [meaning for form in forms for meaning in list_interpretations(form)]
     is_valid = DATE_FORM.fullmatch if types == _DATE else split_number_form
-    return tuple(dict.fromkeys(form for form in forms.split(READING_SEPARATOR) if form and is_valid(form)))
+    return tuple(dict.fromkeys(form for form in forms if form and is_valid(form)))
 
 
 @lru_cache(maxsize=20_000)

@@ -56,11 +56,8 @@ def compute_f1(verdicts, truth):
         for verdict in verdicts
         if (key := (verdict.entity, verdict.slot)) in truth
     ]
-    return (
-        2
-        * sum(bool(expected) and actual == expected for actual, expected in pairs)
-        / sum(len(actual + expected) for actual, expected in pairs)
-    )
+    true_count = sum(len({*actual} & {*expected}) for actual, expected in pairs)
+    return 2 * true_count / sum(len(actual + expected) for actual, expected in pairs)
 
 
 @pytest.mark.parametrize("null_count", range(6))
@@ -74,6 +71,11 @@ def test_without_history_a_null_is_a_vote_and_a_filler_wins_a_tie(filler_count, 
         assert verdict.no_value.score + (verdict.fillers + verdict.rejected)[0].score <= 1 + 1e-6
     else:
         assert verdict.no_value is None
+
+
+def test_null_majority_empties_a_list():
+    verdict = decide_key(make_votes("Ghent", None, None, None, slot="per:cities_of_residence"))
+    assert not verdict.fillers and verdict.no_value.accepted
 
 
 def test_only_nulls_give_no_value_and_only_refusals_do_not():
@@ -96,11 +98,12 @@ def test_null_rows_do_not_change_a_required_slot():
     assert with_nulls == validate([answer for answer in answers if answer["filler"]], schema=schema)
 
 
+@pytest.mark.parametrize("cardinality", ["single", "list"])
 @pytest.mark.parametrize("labels", [None, ["oak", "elm", "ash"]], ids=["open", "categorical"])
 @pytest.mark.parametrize(("value_rate", "stray_rate"), [(0.5, 0.15), (0.2, 0.1), (0.03, 0.05)])
-def test_strays_lose_where_keys_lack_values(labels, value_rate, stray_rate):
+def test_strays_lose_where_keys_lack_values(labels, value_rate, stray_rate, cardinality):
     answers, truth = generate_extractions("s", value_rate, 0.9, stray_rate, labels, key_count=1000)
-    assert compute_f1(validate(answers, schema={"s": Slot("single")}), truth) >= 0.93
+    assert compute_f1(validate(answers, schema={"s": Slot(cardinality)}), truth) >= 0.93
 
 
 @pytest.mark.parametrize("cardinality", ["single", "list"])

@@ -10,7 +10,14 @@ from synthetic_pools import find_plurality, get_accepted_fillers
 
 from consense.stream.api import Slot, validate
 
-POOL_NAMES = ["bare-years", "constant-systems", "long-dates", "three-systems-codes", "three-systems-towns"]
+POOL_NAMES = [
+    "bare-years",
+    "constant-systems",
+    "long-dates",
+    "sparse-coverage",
+    "three-systems-codes",
+    "three-systems-towns",
+]
 
 
 @pytest.fixture
@@ -31,7 +38,9 @@ def validate_case(case):
     is_built_in = isinstance(case["slot"], str)
     key = {"entity": "Acme", "slot": case["slot"] if is_built_in else "attribute"}
     answers = [
-        key | {"system": f"s{index}"} | (answer if isinstance(answer, dict) else {"filler": answer})
+        key
+        | {"system": f"s{index}", "filler": None}
+        | (answer if isinstance(answer, dict) else {"filler": answer})
         for index, answer in enumerate(case["answers"])
     ]
     assessments = [key | assessment for assessment in case.get("assessments", ())]
@@ -41,8 +50,9 @@ def validate_case(case):
     return verdict.fillers
 
 
-def test_single_key_cases(cases_directory, subtests):
-    cases = tomllib.loads((cases_directory / "method.toml").read_text("utf-8"))
+@pytest.mark.parametrize("file_name", ["extractors.toml", "method.toml", "values.toml"])
+def test_single_key_cases(cases_directory, subtests, file_name):
+    cases = tomllib.loads((cases_directory / file_name).read_text("utf-8"))
     assert cases
     for name, case in cases.items():
         with subtests.test(name):
@@ -52,16 +62,19 @@ def test_single_key_cases(cases_directory, subtests):
                 assert {each.filler for each in accepted} & set(spellings)
             for each in accepted:
                 assert each.score >= case.get("min_score", 0)
+                assert "values" not in case or (each.value or "") in case["values"]
 
 
 @pytest.mark.parametrize("name", POOL_NAMES)
 def test_pool_accuracy_is_not_below_vote(cases_directory, name):
     directory = cases_directory / "pools" / name
-    answers = read_rows(directory / "answers.csv")
+    answers = [row | {"filler": row["filler"] or None} for row in read_rows(directory / "answers.csv")]
     truth = {(row["entity"], row["slot"]): row["filler"] for row in read_rows(directory / "truth.csv")}
     vote_counts = defaultdict(Counter)
     for answer in answers:
-        vote_counts[answer["entity"], answer["slot"]][answer["filler"]] += 1
+        if answer["filler"]:
+            vote_counts[answer["entity"], answer["slot"]][answer["filler"]] += 1
+    truth = {key: filler for key, filler in truth.items() if key in vote_counts}
     winners = {key: find_plurality(counts) for key, counts in vote_counts.items()}
     vote_accuracy = fmean((filler in winners[key]) / len(winners[key]) for key, filler in truth.items())
     accepted = get_accepted_fillers(validate(answers, schema=directory / "slots.toml"))
