@@ -82,7 +82,7 @@ class NoValueModel:
 
     Attributes:
         sparseness: 0 if the systems find most values, and 1 if they miss so many that a minority is often right.
-        summary: What the nulls of each slot that has any mean, and how often its keys have no value.
+        summary: What the nulls of each slot that has any mean and weigh, and how often its keys have no value.
     """
 
     def __init__(self, statistics: SufficientStatistics) -> None:
@@ -130,10 +130,19 @@ class NoValueModel:
             RATE_PSEUDOCOUNT,
         )
         self._prior_logit = logit(rate)
+        null_count = sum_by_slot(counts.x)
+        mean_null_weight = divide_or_default(
+            sum_by_slot(counts.x * self._null_weight[: len(slot)]), null_count
+        )
+        measures = {
+            "null votes": self._vote_probability,
+            "no value": rate,
+            "null weight": mean_null_weight * self._vote_probability,
+        }
         self.summary = {
             f"{measure} {self._slots.names[row]}": float(values[row])
-            for row in np.flatnonzero(sum_by_slot(counts.x) > 0.5).tolist()
-            for measure, values in (("null votes", self._vote_probability), ("no value", rate))
+            for row in np.flatnonzero(null_count > 0.5).tolist()
+            for measure, values in measures.items()
         } | {"sparseness": self.sparseness}
 
     def get_vote_probabilities(self, slot_names: list[str]) -> Floats:

@@ -1,5 +1,6 @@
 """End-to-end tests of the worker, on a real broker."""
 
+import csv
 import json
 import os
 import random
@@ -88,6 +89,26 @@ def test_tac_rows_are_unchanged_by_replay_and_export(harness, shared_data, year,
     exported = read_rows(tmp_path / "run")
     assert exported and exported <= set().union(*map(read_rows, runs.iterdir()))
     assert json.loads(run_consense("score", tmp_path / "run", "--key", key, "--json").stdout)["right"] > 0
+
+
+def test_learning_workers_reject_strays_as_validate_does(harness, shared_data):
+    directory = shared_data / "extraction" / "tacred"
+    answers, schema = directory / "answers.csv", ("--schema", directory / "slots.toml")
+    with (directory / "truth.csv").open(encoding="utf-8", newline="") as file:
+        expected = {(row["entity"], row["filler"]) for row in csv.DictReader(file) if row["filler"]}
+
+    def compute_f1(result):
+        verdicts = map(json.loads, result.stdout.splitlines())
+        actual = {
+            (verdict["entity"], filler["filler"]) for verdict in verdicts for filler in verdict["fillers"]
+        }
+        return 2 * len(actual & expected) / (len(actual) + len(expected))
+
+    harness.run_command("replay", answers, *schema)
+    harness.run_until_idle(*schema, "--partitions", 4)
+    f1 = compute_f1(harness.run_command("export"))
+    assert f1 >= 0.78
+    assert f1 == pytest.approx(compute_f1(run_consense("validate", answers, *schema)), abs=0.002)
 
 
 def test_replay_is_idempotent_and_a_disabled_system_has_no_effect(harness, tmp_path):
