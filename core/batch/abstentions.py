@@ -26,7 +26,14 @@ from consense.core.schema.null_values import get_null_values
 from consense.core.schema.slots import Slot
 from consense.core.text.lexicon import LanguageResources
 from consense.core.text.placeholders import CANDIDATE_PATTERN
-from consense.core.text.type_checks import MATCH, MISMATCH, check_types, is_checked
+from consense.core.text.type_checks import (
+    MATCH,
+    MISMATCH,
+    NON_NAME_PATTERN,
+    check_types,
+    is_checked,
+    is_open_class,
+)
 
 HAS_FILLER = -1
 """The kind of an answer that is no NIL."""
@@ -43,9 +50,8 @@ def classify_answers(keys: KeyIndex, key: Ints, text: Ints) -> Ints:
             null_kind if not text else PLACEHOLDER if text in null_values else HAS_FILLER for text in texts
         ]
 
-    matches = pc.match_substring_regex(pa.array(keys.texts, pa.string()), CANDIDATE_PATTERN)
-    has_own_values = np.array([bool(slot.null_values) for slot in keys.slots], np.bool_)[keys.key_slot]
-    rows = np.flatnonzero(matches.to_numpy(zero_copy_only=False)[text] | has_own_values[key])
+    has_own_values = keys.mark_keys(lambda slot: bool(slot.null_values))
+    rows = np.flatnonzero(_match_texts(keys, CANDIDATE_PATTERN)[text] | has_own_values[key])
     kind = np.full(len(key), HAS_FILLER)
     kinds, pair = keys.map_distinct_texts(classify_texts, text[rows], key[rows])
     kind[rows] = np.array(kinds, np.intp)[pair]
@@ -56,18 +62,38 @@ def reclassify_wrong_types(
     keys: KeyIndex, key: Ints, text: Ints, kind: Ints, is_enabled: Bools, resources: LanguageResources
 ) -> None:
     """Set `kind` to `WRONG_TYPE` for each filler that is not of its slot's type, if another one of its key is."""
-    is_typed = np.array([is_checked(slot.types) for slot in keys.slots], np.bool_)[keys.key_slot]
-    rows = np.flatnonzero((kind == HAS_FILLER) & is_enabled & is_typed[key])
-    is_other_text = text[rows] != max_by_group(key[rows], text[rows] * 1.0, keys.key_count)[key[rows]]
-    rows = rows[sum_by_group(key[rows], is_other_text, keys.key_count)[key[rows]] > 0]
-    results, pair = keys.map_distinct_texts(
-        lambda texts, slot: map(check_types, texts, repeat(slot.types), repeat(resources)),
-        text[rows],
-        key[rows],
+
+    def check_rows(rows: Ints) -> Ints:
+        results, pair = keys.map_distinct_texts(
+            lambda texts, slot: map(check_types, texts, repeat(slot.types), repeat(resources)),
+            text[rows],
+            key[rows],
+        )
+        return np.array(results, np.intp)[pair]
+
+    def select_keys(rows: Ints, selected: Ints) -> Ints:
+        return rows[sum_by_group(key[selected], None, keys.key_count)[key[rows]] > 0]
+
+    rows = np.flatnonzero(
+        (kind == HAS_FILLER) & is_enabled & keys.mark_keys(lambda slot: is_checked(slot.types))[key]
     )
-    result = np.array(results, np.intp)[pair]
-    has_match = sum_by_group(key[rows], result == MATCH, keys.key_count) > 0
-    kind[rows[(result == MISMATCH) & has_match[key[rows]]]] = WRONG_TYPE
+    rows = select_keys(
+        rows, rows[text[rows] != max_by_group(key[rows], text[rows] * 1.0, keys.key_count)[key[rows]]]
+    )
+    is_name = (
+        keys.mark_keys(lambda slot: is_open_class(slot.types))[key[rows]]
+        & ~_match_texts(keys, NON_NAME_PATTERN)[text[rows]]
+    )
+    mismatches = rows[~is_name][check_rows(rows[~is_name]) == MISMATCH]
+    rows = select_keys(rows, mismatches)
+    kind[select_keys(mismatches, rows[check_rows(rows) == MATCH])] = WRONG_TYPE
+
+
+def _match_texts(keys: KeyIndex, pattern: str) -> Bools:
+    matches: Bools = pc.match_substring_regex(pa.array(keys.texts, pa.string()), pattern).to_numpy(
+        zero_copy_only=False
+    )
+    return matches
 
 
 def reclassify_cited_nulls(key: Ints, system: Ints, document: Ints, filler: Ints, kind: Ints) -> Ints:

@@ -100,6 +100,10 @@ class KeyIndex:
         """Return the slot definition of the key with the index `key`."""
         return self.slots[int(self.key_slot[key])]
 
+    def mark_keys(self, predicate: Callable[[Slot], bool]) -> Bools:
+        """Return a mask of the keys whose slot satisfies `predicate`."""
+        return np.array(list(map(predicate, self.slots)), np.bool_)[self.key_slot]
+
     def map_distinct_texts[T](
         self,
         function: Callable[[list[str], Slot], Iterable[T]],

@@ -36,7 +36,7 @@ class NamedMatrix:
     def add(self, other: NamedMatrix, sign: float = 1.0) -> None:
         """Add `sign * other` in place, matching rows by name and appending rows for new names."""
         index = self.index
-        rows = [index.setdefault(name, len(index)) for name in other.index]
+        rows = np.array([index.setdefault(name, len(index)) for name in other.index], np.intp)
         if new_row_count := len(index) - len(self.values):
             self.values = np.pad(self.values, ((0, new_row_count), (0, 0)))
         self.values[rows] += sign * other.values

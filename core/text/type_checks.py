@@ -16,6 +16,8 @@ from consense.core.text.values.places import find_country
 from consense.core.text.values.readings import READING_SEPARATOR
 
 MISMATCH, UNDECIDED, MATCH = -1, 0, 1
+NON_NAME_PATTERN = r"[0-9@]|://|www\."
+"""An RE2 pattern, which selects the candidates from a whole column."""
 _NAME_TYPES = frozenset(
     ("person", "organization", "title", "place", "city", "state", "country", "nationality")
 )
@@ -25,6 +27,11 @@ _ADDRESS = re.compile(r"https?://\S+|www\.\S+|[^\s@]+@[\w-]+\.\S+")
 _CURRENCY_OR_PERCENT = re.compile(r"[$€£¥₹%]")
 _YEAR = re.compile(r"(?<![\d.,])\d{3,4}(?![\d.,])|\d0s")
 _FULL_YEAR = re.compile(r"\d{4}\b")
+
+
+def is_open_class(types: tuple[str, ...]) -> bool:
+    """Return whether any text without a match of `NON_NAME_PATTERN` is of one of `types`."""
+    return not _NAME_TYPES.isdisjoint({*types} - {"city", "country"})
 
 
 def is_checked(types: tuple[str, ...]) -> bool:

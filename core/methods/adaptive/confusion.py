@@ -100,7 +100,7 @@ def compute_confusion_counts(
     codes, row = np.unique(
         (cell * shape[1] + value[truth]) * shape[2] + value[votes.filler[vote]], return_inverse=True
     )
-    cell_names, hash_names = votes.list_cell_names() if len(codes) else [], hashes.tolist()
+    cell_names, hash_names = votes.cell_names if len(codes) else [], hashes.tolist()
     names = [
         encode_name_pair(f"{hash_names[true]} {hash_names[answered]}", cell_names[each])
         for each, true, answered in zip(

@@ -52,7 +52,7 @@ def mark_corroborated(support: Floats) -> Floats:
 
 def compute_cell_counts(votes: VoteIndex, record: VoteRecord) -> NamedMatrix:
     """Return the rows of `CELL_TABLE` for a batch."""
-    batch, names = votes.batch, votes.list_cell_names()
+    batch, names = votes.batch, votes.cell_names
     is_labeled = (batch.labels.filler != UNLABELED)[votes.filler] | batch.labels.is_key_resolved[votes.key]
     has_other_vote = sum_by_group(votes.key, record.independence, batch.key_count)[votes.key] > 1.5
     contested = votes.share * batch.key_single[votes.key] * (has_other_vote | is_labeled)

@@ -124,9 +124,10 @@ class Dependence:
             system_row: Each member's row in `Counts.systems`.
             team: Each member's team.
         """
-        order = np.lexsort((self._rank[system_row], team, group))
+        team_code = group * (team.max(initial=0) + 1) + team
+        order = np.argsort(team_code * len(self._rank) + self._rank[system_row], kind="stable")
         position = np.arange(len(order))
-        team_start = np.maximum.accumulate(position * mark_group_starts(group[order], team[order]))
+        team_start = np.maximum.accumulate(position * mark_group_starts(team_code[order]))
         log_weight = np.empty(len(order))
         log_weight[order] = (position - team_start) * np.log1p(-TEAM_SIMILARITY)
 

@@ -126,19 +126,18 @@ class FittedAdaptiveMethod:
             counts.systems.find_rows(batch.systems),
             counts.slots.find_rows(batch.slot_names),
         )
-        cell_names = votes.list_cell_names()
         system, filler_slot = system_rows[votes.system], slot_rows[batch.key_slot[key]]
-        cell = counts.cells.find_rows(cell_names)[votes.participant_cell[votes.participant]]
+        cell = counts.cells.find_rows(votes.cell_names)[votes.participant_cell[votes.participant]]
 
         independence = self._dependence.compute_independence(votes.filler, system, votes.team) * votes.share
         penalty = evidence.compute_evidence_penalty(batch)[votes.answer]
         scale = independence * np.exp(-penalty)
         vote_probability = self._no_value.get_vote_probabilities(batch.slot_names)[batch.key_slot]
-        participant_scale = self._weigh_participants(votes, system_rows, cell_names)
+        participant_scale = self._weigh_participants(votes, system_rows)
         participation = sum_by_group(votes.participant_key, participant_scale, batch.key_count)[key]
         chosen = self._choice.predict(votes, system, slot_rows[votes.slot], cell, scale)
         null_scale = self._compute_independence(votes, system_rows, votes.participant_null_share > 0)
-        absent = self._no_value.predict(votes, cell_names, scale, null_scale, chosen, self._choice.change)
+        absent = self._no_value.predict(votes, scale, null_scale, chosen, self._choice.change)
         coverage, null_factor = compute_coverage(votes), vote_probability[votes.participant_key]
         presence_scale = participant_scale * np.where(votes.participant_is_null, null_factor, 1)
         present = self._presence.predict(votes, system_rows, scale, presence_scale, coverage)
@@ -225,9 +224,9 @@ class FittedAdaptiveMethod:
             null_weight=absent.participant_weight,
         )
 
-    def _weigh_participants(self, votes: VoteIndex, system_rows: Ints, cell_names: list[str]) -> Floats:
+    def _weigh_participants(self, votes: VoteIndex, system_rows: Ints) -> Floats:
         """Return each participant's independence, or 0 for a silent one that never answers the slot."""
-        is_unused = np.array([name in self._counts.unused_cells for name in cell_names], np.bool_)
+        is_unused = np.array([name in self._counts.unused_cells for name in votes.cell_names], np.bool_)
         has_answer = (votes.participant_vote_count > 0) | votes.participant_is_null
         return self._compute_independence(votes, system_rows, has_answer | ~is_unused[votes.participant_cell])
 
@@ -314,7 +313,9 @@ class FittedAdaptiveMethod:
                 key, batch.key_count, allowed_share > 0, scores, filler_weight, confidence, *tie_breakers
             )
         ] = True
-        is_exempt = is_exempt | (is_best & selection.mark_required_keys(batch)[key] & (min_score is None))
+        is_exempt = is_exempt | (
+            is_best & batch.mark_keys(lambda slot: slot.required)[key] & (min_score is None)
+        )
         is_stray = (
             selection.mark_strays(votes, prediction.record.independence, filler_weight)
             & ~prediction.is_exhaustive

@@ -74,7 +74,7 @@ def compute_null_statistics(votes: VoteIndex, record: VoteRecord) -> dict[str, N
     columns = (
         weight * column for column in NullCounts(1.0 * weight, x, x * x, y, x * y, no_value, no_value * x)
     )
-    return {NULL_TABLE: sum_columns_by_name(votes.list_cell_names(), votes.participant_cell, *columns)}
+    return {NULL_TABLE: sum_columns_by_name(votes.cell_names, votes.participant_cell, *columns)}
 
 
 class NoValueModel:
@@ -152,7 +152,6 @@ class NoValueModel:
     def predict(
         self,
         votes: VoteIndex,
-        cell_names: list[str],
         scale: Floats,
         null_scale: Floats,
         chosen: Choice,
@@ -166,7 +165,6 @@ class NoValueModel:
 
         Args:
             votes: The batch's votes.
-            cell_names: The result of `votes.list_cell_names`.
             scale: Each vote's discount for dependence and evidence.
             null_scale: Each participant's discount for its dependence on the key's other nulls.
             chosen: The choice model's result.
@@ -174,7 +172,7 @@ class NoValueModel:
         """
         batch, null_share = votes.batch, votes.participant_null_share
         slot_rows = self._slots.find_rows(batch.slot_names) % (len(self._slots) + 1)
-        rows = self._cells.find_rows(cell_names)
+        rows = self._cells.find_rows(votes.cell_names)
         rows = np.where(rows < 0, len(self._cells) + slot_rows[votes.cells[0]], rows)[votes.participant_cell]
         null_weight = self._null_weight[rows] * null_scale * null_share
         nulls = np.flatnonzero(null_share * ~batch.key_temporal_list[votes.participant_key])

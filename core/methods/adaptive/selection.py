@@ -31,11 +31,6 @@ def estimate_threshold(statistics: SufficientStatistics) -> float:
     return float(shrink_rate(half_f1 * true_count, true_count, DEFAULT_THRESHOLD, THRESHOLD_PSEUDOCOUNT))
 
 
-def mark_required_keys(batch: Batch) -> Bools:
-    """Return a mask of the keys whose slot declares that every entity has a value."""
-    return np.array([slot.required for slot in batch.slots], np.bool_)[batch.key_slot]
-
-
 def mark_strays(votes: VoteIndex, independence: Floats, weight: Floats) -> Bools:
     """Return the fillers with one independent vote, and under half the `weight` of a filler that is assessed as wrong.
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from consense.core.arrays import factorize, factorize_pairs
+from consense.core.arrays import compute_group_offsets, factorize, factorize_pairs, sum_by_group
 from consense.core.batch.batch import Batch
 from consense.core.ingest.answer_table import AnswerColumns
 from consense.core.methods.adaptive.completeness import mark_overlapping_fillers
@@ -48,18 +48,24 @@ def extract_static_features(batch: Batch, columns: AnswerColumns) -> dict[str, N
     """
     document = factorize_pairs(batch.answer_filler, batch.answer_document)[1]
     span_start = columns.read_numbers("start", 0) % 2**20
-    spelling = factorize([text.strip().lower() for text in batch.texts])[1]
-    penalties, pair = batch.map_distinct_texts(_compute_format_penalties, batch.answer_text, batch.answer_key)
+    # Spellings are compared only within a filler that has several.
+    filler, text = batch.answer_filler, batch.answer_text
+    is_other_text = text != text[compute_group_offsets(filler, batch.filler_count)[filler]]
+    rows = np.flatnonzero(sum_by_group(filler, is_other_text, batch.filler_count)[filler])
+    results, pair = batch.map_distinct_texts(_describe_spellings, text[rows], batch.answer_key[rows])
+    spelling, penalty = np.zeros(batch.answer_count, np.intp), np.zeros(batch.answer_count)
+    spelling[rows] = factorize([folded for folded, _ in results])[1][pair]
+    penalty[rows] = np.array([value for _, value in results], np.float64)[pair]
     form_hashes = np.array([zlib.crc32(form.encode()) for form in batch.forms], np.intp)
-    has_other_precision = np.array([has_precision(slot.types) for slot in batch.slots], np.bool_)[
-        batch.key_slot[batch.answer_key]
-    ] & (batch.answer_form != batch.filler_form[batch.answer_filler])
+    has_other_precision = batch.mark_keys(lambda slot: has_precision(slot.types))[batch.answer_key] & (
+        batch.answer_form != batch.filler_form[filler]
+    )
     similar_pairs, similarity, has_full_weight = compute_similarities(batch)
     return {
-        "spelling": factorize_pairs(batch.answer_filler, spelling[batch.answer_text])[1],
+        "spelling": factorize_pairs(batch.answer_filler, spelling)[1],
         "document": document,
         "passage": factorize_pairs(document, span_start)[1],
-        "format penalty": np.array(penalties, np.float64)[pair] + 4 * has_other_precision,
+        "format penalty": penalty + 4 * has_other_precision,
         "value hash": form_hashes[batch.filler_form],
         "similar pairs": similar_pairs,
         "similarity": similarity,
@@ -68,14 +74,17 @@ def extract_static_features(batch: Batch, columns: AnswerColumns) -> dict[str, N
     }
 
 
-def _compute_format_penalties(texts: list[str], slot: Slot) -> Iterator[float]:
-    """Penalize a partial personal name, an inverted one, a name in one letter case, and an HTML entity."""
+def _describe_spellings(texts: list[str], slot: Slot) -> Iterator[tuple[str, float]]:
+    """Yield each text in lower case, and its penalty for a partial or inverted name, one case or an HTML entity."""
     is_name, is_person = not _NAME_TYPES.isdisjoint(slot.types), slot.types == ("person",)
     for text in texts:
         is_one_case = is_name and (text.islower() or text.isupper())
         is_partial_name = is_person and len(text.split()) == 1
         is_inverted = is_person and "," in text
-        yield is_partial_name + (is_one_case + is_inverted + ("&" in text and ";" in text)) / 2
+        yield (
+            text.strip().lower(),
+            is_partial_name + (is_one_case + is_inverted + ("&" in text and ";" in text)) / 2,
+        )
 
 
 def _count_missing_date_parts(text: str, types: tuple[str, ...]) -> int:

@@ -5,7 +5,6 @@ sample, because people mostly flag errors, and only as far as it fits better tha
 """
 
 import numpy as np
-from scipy.linalg import cho_factor, solve_triangular
 from scipy.sparse import csr_array, hstack, triu
 
 from consense.core.arrays import Bools, Floats, divide_or_default, sum_by_group
@@ -157,6 +156,7 @@ def _read_gram(statistics: SufficientStatistics) -> tuple[NameIndex, Floats]:
 
 
 def _fit_coefficients(names: list[str], gram: Floats) -> Floats:
+    from scipy.linalg import cho_factor, solve_triangular
     from scipy.optimize import lsq_linear
 
     kinds = [name.partition(" ")[0] for name in names]

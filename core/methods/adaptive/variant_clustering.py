@@ -101,7 +101,7 @@ def find_candidate_pairs(
 
 def mark_numeric_keys(keys: KeyIndex) -> Bools:
     """Return a mask of the keys whose slot has the type `number`."""
-    return np.array(["number" in slot.types for slot in keys.slots], np.bool_)[keys.key_slot]
+    return keys.mark_keys(lambda slot: "number" in slot.types)
 
 
 def _respell_digraphs(answers: NormalizedAnswers, rows: Rows) -> tuple[list[str], Ints]:

@@ -1,7 +1,7 @@
 """Indexes a batch's votes, and the systems that could have voted on each key."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -79,8 +79,9 @@ class VoteIndex:
         )
         self.cells = np.array(np.divmod(cell_codes, width))
 
-    def list_cell_names(self) -> list[str]:
-        """Return the statistics row name of each of `cells`."""
+    @cached_property
+    def cell_names(self) -> list[str]:
+        """The statistics row name of each of `cells`."""
         slots, systems = self.batch.slot_names, self.batch.systems
         return [encode_name_pair(slots[slot], systems[system]) for slot, system in self.cells.T.tolist()]
 
