@@ -96,5 +96,7 @@ def format_value(form: str, types: tuple[str, ...], resources: LanguageResources
         if not (code := places.find_country(form.partition(" @")[0], gazetteer)):
             return None
         expected = places.format_region(code, gazetteer) if "place" in types else gazetteer.region_names[code]
-        return code if form == expected else None
+        # Among places of any kind, "Georgia" is a US state too.
+        is_ambiguous = "place" in types and gazetteer.region_names[code] == "georgia"
+        return code if form == expected and not is_ambiguous else None
     return None

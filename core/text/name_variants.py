@@ -12,6 +12,10 @@ from consense.core.text.values.organizations import move_legal_form_last, split_
 from consense.core.text.values.persons import GENDER_BY_TITLE, QUALIFIER_MARK, RANKS, list_full_names
 
 NAME_STOP_WORDS = frozenset(("the", "of", "and", "for", "a", "an", "de", "al"))
+_NON_PERSONAL_WORDS = frozenset(
+    ("mrs", "and", "not", "foundation", "institute", "university", "group", "inc", "ltd", "family")
+)
+"""With one of these, a name is not that of the one person whom its other words name."""
 _HONORIFICS = frozenset((*GENDER_BY_TITLE, "dr", "prof", "professor", "president", "sen", "rev"))
 _ROMAN_NUMERAL = re.compile("(?=.)x{0,3}(?:i[xv]|v?i{0,3})")
 _GENERATIONAL_SUFFIXES = parse_table("""
@@ -72,7 +76,7 @@ def _parse_personal_name(form: str) -> _PersonalName:
     if len(words) > 1 and (words[-1] in _GENERATIONAL_SUFFIXES or _ROMAN_NUMERAL.fullmatch(words[-1])):
         suffix = _GENERATIONAL_SUFFIXES.get(words[-1], words[-1])
         del words[-2 if words[-2] == "the" else -1 :]
-    if len(words) > 5 or "mrs" in all_words or "and" in all_words:
+    if len(words) > 5 or not _NON_PERSONAL_WORDS.isdisjoint(all_words):
         words = []
     return _PersonalName(
         words=list(map(_fold_transliteration, words)),

@@ -10,11 +10,13 @@ _MAX_CHARS = 400
 # "Nan", "Nat", "Na" and "N.D." are names, so these are matched with their letter case.
 _SYMBOLS = frozenset((
     "nan", "NaN", "NAN", "NaT", "NA", "na", "<NA>", "pd.NA", "np.nan", "\\N", "n.d.", "k.A.", "k. A.", "0000-00-00",
+    "0001-01-01", "0001-01-01T00:00:00", "0001-01-01T00:00:00Z", "0000-00-00 00:00:00", "N/D", "n/d", "UNK", "#ERROR!",
     "#VALUE!", "#REF!", "#NAME?", "#DIV/0!", "#NUM!", "[object Object]",
 ))  # fmt: skip
 CANDIDATE_PATTERN = (
-    r"(?i)^[^a-z0-9]*$|^0000-|^\s*[<\[(#\\]|\b(?:no[nt]?|none|nothing|nil|null|na[nt]?|[nk]\W+[ad]|tb[ad]|to be"
-    r"|ai|keine|sorry|missing|empty|insufficient|inconnue?|desconocid[oa]|noanswer|notfound|cannot|dont|t"
+    r"(?i)^[^a-z0-9]*$|^000[01]-|^\s*[<\[(#\\]|\b(?:no[nt]?|none|nothing|nil|null|na[nt]?|[nk]\W+[ad]|tb[acd]"
+    r"|to be|unk|please|impossible|ai|keine"
+    r"|as of my|sorry|missing|empty|insufficient|inconnue?|desconocid[oa]|noanswer|notfound|cannot|dont|t"
     r"|un(?:known|def|spec|stated|ment|answ|able|avail|clear|cert|sure|det|disc|bek)[a-z]*)\b|_|不明|未知|未提及"
 )
 """Every placeholder contains a match of this RE2 pattern, which selects the candidates from a whole column."""
@@ -28,7 +30,7 @@ _SOURCE_NOUN = (
 )
 _SOURCE = (
     f"(?:(?:the|this|these|your|any) )?(?:(?:given|provided|supplied|above|available|source|input) ){{0,2}}"
-    f"{_SOURCE_NOUN}(?: (?:provided|given|above))?"
+    rf"(?:\d{{4}} )?(?:annual )?{_SOURCE_NOUN}(?: (?:provided|given|above))?"
 )
 _ADVERB = "(?:(?:explicitly|clearly|directly|specifically|publicly|currently|yet) )?"
 _STATED = "(?:mentioned|specified|stated|provided|given|listed|available|disclosed|indicated)"
@@ -36,24 +38,29 @@ _FOUND = f"(?:{_STATED}|found|known|reported|identified|determined|recorded|extr
 _IN_SOURCE = f" (?:in|from|by|within|based on) {_SOURCE}"
 _SUBJECT = "(?:information|info|data|answer|value|date|name|mention|response)"
 _DETERMINE = "(?:determine|answer|extract|provide|verify|identify|ascertain|infer|confirm)"
-_CANNOT = "(?:can ?not|can t|could not|couldn t|(?:am |m |was )?(?:unable|not able) to)"
+_CANNOT = (
+    "(?:can ?not|can t|could not|couldn t|(?:am |m |was )?(?:unable|not able) to|wasn t able to"
+    "|it is (?:not |im)possible to)"
+)
 _APOLOGY = "(?:(?:i m |i am )?sorry |i apologi[sz]e |unfortunately |i m afraid )?(?:but )?"
 
 _PHRASE = re.compile(
-    rf"""(?:(?:answer|value|result) )?(?:{_SUBJECT} (?:is )?)?(?:
-    unknown|none|null|nil|n a|undefined|unspecified|unstated|unmentioned|unanswerable|tbd|tba|noanswer|notfound
-    |not (?:applicable|sure)|to be (?:determined|announced|confirmed)|(?:missing|empty) {_SUBJECT}
+    rf"""(?:(?:answer|value|result) )?(?:(?:th(?:is|at|e) )?{_SUBJECT} (?:is )?)?(?:
+    unknown|none|null|nil|n a|undefined|unspecified|unstated|unmentioned|unanswerable|tb[acd]
+    |(?:nan |none |null )+(?:nan|none|null)|noanswer|notfound
+    |not (?:applicable|sure|in {_SOURCE})|to be (?:determined|announced|confirmed)|(?:missing|empty) {_SUBJECT}
     |(?:not|none|nothing) {_ADVERB}{_FOUND}(?: or {_FOUND})?
     |(?:no|insufficient|not enough) (?:(?:relevant|such|specific) )?(?:{_SUBJECT}|context)(?: (?:is |was )?{_FOUND})?
-    |no (?:\w++ ){{1,3}}{_STATED}|no (?:result|match|record)(?:e?s)? found|{_SUBJECT} (?:unavailable|missing)|no idea
+    |no (?:\w++ ){{1,3}}{_STATED}|no (?:result|match|record)(?:e?s)?(?: found)?
+    |{_SUBJECT} (?:unavailable|missing)|no idea
     |{_APOLOGY}(?:i )?(?:don t know|do not know|dont know|(?:m|am) not (?:sure|certain)|{_CANNOT} (?:say|tell))
     |{_CANNOT} (?:be (?:determined|found|answered|inferred|extracted|verified)|{_DETERMINE})
     |unbekannt|keine angaben?|inconnue?|non (?:précisé|disponible)|desconocid[oa]|no disponible|不明|未知|未提及
-    )(?:{_IN_SOURCE}| here)?""".replace("\n    ", "")
+    )(?:{_IN_SOURCE}| here| (?:as of|for|in) (?:fy ?)?\d{{4}})?""".replace("\n    ", "")
 )
 _SENTENCE = re.compile(
     rf"""{_APOLOGY}(?:based on {_SOURCE} )?(?:
-    as an ai
+    as an ai|as of my (?:last|knowledge)|please provide {_SOURCE}
     |{_SOURCE} (?:does not|doesn t|do not|don t|did not) {_ADVERB}
     (?:mention|say|state|specify|provide|contain|include|give|indicate|name|list|disclose|identify)
     |(?:there (?:is|s|was) )?(?:no|not enough|insufficient) (?:(?:relevant|specific|explicit) )?(?:information|mention)
@@ -72,7 +79,9 @@ _NON_VALUE = re.compile(
         "\n    ", ""
     )
 )
-_BRACKETED = re.compile(r"[<\[(](?:blank|empty|missing|not set|redacted|illegible)[>\])]", re.IGNORECASE)
+_BRACKETED = re.compile(
+    r"[<\[(](?:blank|empty|missing|not set|redacted|illegible|nan|unk)[>\])]", re.IGNORECASE
+)
 
 
 def is_placeholder(text: str, *, is_free_text: bool) -> bool:

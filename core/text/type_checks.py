@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from consense.core.text.forms import parse_value
 from consense.core.text.lexicon import LanguageResources, fold_text
+from consense.core.text.values.booleans import BOOLEAN_FORMS
 from consense.core.text.values.dates import DATE_FORM
 from consense.core.text.values.numbers import split_number_form
 from consense.core.text.values.numerals import NUMERALS
@@ -25,7 +26,10 @@ _CHECKED_TYPES = _NAME_TYPES | {"number", "date", "boolean", "url"}
 _DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d_]")
 _ADDRESS = re.compile(r"https?://\S+|www\.\S+|[^\s@]+@[\w-]+\.\S+")
 _CURRENCY_OR_PERCENT = re.compile(r"[$€£¥₹%]")
-_YEAR = re.compile(r"(?<![\d.,])\d{3,4}(?![\d.,])|\d0s")
+# A longer number may be Unix time, or a spreadsheet's day number.
+_YEAR = re.compile(r"(?<![\d.,])\d{3,4}(?![\d.,])|\d0s|^\d{5,}$")
+_SENTENCE = re.compile(r"\b(?:[Nn]ot?|is|are|was|has|does)\b")
+_OPEN_ENDED_VALUES = frozenset(("present", "ongoing", "current", "never", "free", "unlimited", "infinite"))
 _FULL_YEAR = re.compile(r"\d{4}\b")
 
 
@@ -51,7 +55,11 @@ def _check_type(text: str, type_name: str, resources: LanguageResources) -> int:
     if type_name == "url":
         return MATCH if "." in text and " " not in text else UNDECIDED if _ADDRESS.search(text) else MISMATCH
     if type_name == "boolean":
-        return MATCH if _parse_form(text, type_name, resources) in ("true", "false") else MISMATCH
+        if _parse_form(text, type_name, resources) in BOOLEAN_FORMS:
+            return MATCH
+        return UNDECIDED if _SENTENCE.search(text) else MISMATCH
+    if fold_text(text) in _OPEN_ENDED_VALUES:
+        return UNDECIDED
     if type_name == "number":
         if split_number_form(_parse_form(text, type_name, resources)):
             return MATCH
@@ -78,7 +86,13 @@ def _check_name(text: str, type_name: str, resources: LanguageResources) -> int:
     name, gazetteer = fold_text(text), resources.gazetteer
     if type_name == "city":
         is_country = len(name) > 3 and find_country(name, gazetteer)
-        return MATCH if not is_country or name in gazetteer.city_locations else MISMATCH
+        return (
+            MATCH
+            if not is_country
+            or name in gazetteer.city_aliases
+            or gazetteer.city_locations.keys() & {name, f"{name} city"}
+            else MISMATCH
+        )
     if find_country(name, gazetteer):
         return MATCH
     return MISMATCH if name in gazetteer.city_locations and name not in gazetteer.state_codes else UNDECIDED

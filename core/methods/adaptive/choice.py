@@ -44,8 +44,6 @@ class Choice(NamedTuple):
     """Each vote's contribution to its filler's log-odds."""
     is_changing: Bools
     """Whether the change model applies to each filler."""
-    accuracy_logit: Floats
-    """For each vote, the log-odds that a vote of its system is true."""
     unproposed: Floats
     """For each filler, the number of possible values that no system proposed for its key."""
     add_near_agreement: Callable[[Floats], Floats]
@@ -225,7 +223,6 @@ class ChoiceModel:
             credit,
             vote_weight,
             is_changing,
-            accuracy_logit,
             unproposed,
             add_near_agreement,
         )

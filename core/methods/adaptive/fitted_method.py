@@ -54,8 +54,8 @@ class Prediction(NamedTuple):
     is_unanimous: Bools
     is_exhaustive: Bools
     """Whether the fillers of its key are all the values that the slot has."""
-    null_vote_probability: Floats
-    """For each key, the probability that nulls in its slot mean "no value"."""
+    has_null_votes: Bools
+    """For each key, whether nulls in its slot mean "no value"."""
     no_value_probability: Floats
     """For each key, the probability of "no value" that `score` does not include."""
     threshold_weight: Floats
@@ -132,13 +132,13 @@ class FittedAdaptiveMethod:
         independence = self._dependence.compute_independence(votes.filler, system, votes.team) * votes.share
         penalty = evidence.compute_evidence_penalty(batch)[votes.answer]
         scale = independence * np.exp(-penalty)
-        vote_probability = self._no_value.get_vote_probabilities(batch.slot_names)[batch.key_slot]
+        has_null_votes = self._no_value.mark_voting_slots(batch.slot_names)[batch.key_slot]
         participant_scale = self._weigh_participants(votes, system_rows)
         participation = sum_by_group(votes.participant_key, participant_scale, batch.key_count)[key]
         chosen = self._choice.predict(votes, system, slot_rows[votes.slot], cell, scale)
         null_scale = self._compute_independence(votes, system_rows, votes.participant_null_share > 0)
         absent = self._no_value.predict(votes, scale, null_scale, chosen, self._choice.change)
-        coverage, null_factor = compute_coverage(votes), vote_probability[votes.participant_key]
+        coverage, null_factor = compute_coverage(votes), has_null_votes[votes.participant_key]
         presence_scale = participant_scale * np.where(votes.participant_is_null, null_factor, 1)
         present = self._presence.predict(votes, system_rows, scale, presence_scale, coverage)
         # A vote for a value that has since changed is not an error.
@@ -204,10 +204,13 @@ class FittedAdaptiveMethod:
         )
         vote_weight = np.where(presence_weight[filler] > 0.5, strength_terms, chosen.vote_weight)
         # Where systems miss many values, a minority is often right, so the presence model's threshold decides.
+        # It also does for lists in a pool that it fits.
+        sparseness = self._no_value.sparseness
         threshold_weight = np.where(
-            batch.key_single, self._slot_presence_weight[slot_rows[batch.key_slot]], 1
+            batch.key_single,
+            self._slot_presence_weight[slot_rows[batch.key_slot]] * sparseness,
+            max(sparseness, self._presence.corroboration),
         )
-        threshold_weight *= self._no_value.sparseness
         threshold_weight[batch.key_temporal_list] = 1
         return Prediction(
             record,
@@ -218,8 +221,8 @@ class FittedAdaptiveMethod:
             vote_weight,
             is_unanimous=present.vote_share > 1 - 1e-9,
             is_exhaustive=chosen.unproposed < 1,
-            null_vote_probability=vote_probability,
-            no_value_probability=absent.probability * vote_probability * (1 - threshold_weight),
+            has_null_votes=has_null_votes,
+            no_value_probability=absent.probability * has_null_votes * (1 - threshold_weight),
             threshold_weight=threshold_weight,
             null_weight=absent.participant_weight,
         )
@@ -351,14 +354,11 @@ def _decide_no_value(
 ) -> NoValueDecision | None:
     """`scores` and `accepted` are the final ones of the fillers."""
     batch, key, nulls = votes.batch, votes.batch.filler_key, votes.nulls
-    is_vote = prediction.null_vote_probability[batch.nil_key[nulls]] > 0.5
+    is_vote = prediction.has_null_votes[batch.nil_key[nulls]]
     if not is_vote.any():
         return None
     all_false = np.exp(sum_by_group(key, np.log1p(-scores.clip(max=1 - 1e-9)), batch.key_count))
-    score = (
-        prediction.no_value_probability
-        + prediction.null_vote_probability * prediction.threshold_weight * all_false
-    )
+    score = prediction.no_value_probability + prediction.threshold_weight * all_false
     has_value = sum_by_group(key, accepted, batch.key_count) > 0
     has_value[[correction.key for correction in batch.corrections]] = True
     participant = votes.null_participant[is_vote]

@@ -1,7 +1,7 @@
 """The candidate "no value": whether a slot's nulls vote for it, and its probability in a key.
 
-A null may also mean "I do not know". Systems are null together if keys lack values, and independently if they lack
-coverage. That correlation does not depend on any posterior, so it cannot reinforce itself.
+A null may also mean "I do not know". If systems lack coverage, they are null independently, and those that do answer
+agree. Neither statistic depends on a posterior, so neither can reinforce itself.
 """
 
 from typing import NamedTuple
@@ -24,9 +24,10 @@ from consense.core.methods.statistics import (
 NULL_TABLE = "null counts"
 PRIOR_CORRELATION, CORRELATION_PSEUDOCOUNT = 0.5, 10
 """With few nulls, they are votes."""
-CORRELATIONS = 0.1, 0.3
-"""The correlations at which nulls are abstentions, and at which they are votes."""
-MISS_RATES = 0.2, 0.3
+PRIOR_AGREEMENT = 0.45
+MIN_CORRELATION, MAX_AGREEMENT = 0.21, 0.33
+"""Nulls are votes if they correlate this much, or if under this fraction of the minority's fillers have support."""
+MISS_RATES, PAIR_PSEUDOCOUNT = (0.2, 0.3), 500
 """The pool's rates of nulls in keys with a value at which `sparseness` is 0 and 1."""
 DEFAULT_ERROR_RATE, DEFAULT_NO_VALUE_RATE, RATE_PSEUDOCOUNT = 0.1, 0.35, 20
 """Without data, a null weighs as much as a filler, and the filler wins a tie."""
@@ -47,6 +48,12 @@ class NullCounts(NamedTuple):
     """The expected number of keys that had no value."""
     no_value_nulls: Floats
     """The sum of `x` over those."""
+    minority_votes: Floats
+    supported_minority_votes: Floats
+    """The votes in keys with a null majority and another voter, and those with which another vote agrees."""
+    agreeing_pairs: Floats
+    agreeing_pair_nulls: Floats
+    """The ordered pairs of votes for each key's most common filler, and their sum weighted by `x`."""
 
 
 class NoValue(NamedTuple):
@@ -70,10 +77,18 @@ def compute_null_statistics(votes: VoteIndex, record: VoteRecord) -> dict[str, N
     current[votes.key] = record.no_value_posterior
     past = max_by_group(votes.participant, record.past_no_value_posterior, len(key))
     no_value = np.where(votes.participant_is_null, current[key], past) * ~batch.key_temporal_list[key]
-    weight = has_answer * (other_count > 0)
-    columns = (
-        weight * column for column in NullCounts(1.0 * weight, x, x * x, y, x * y, no_value, no_value * x)
-    )
+    count, (source, target) = votes.sum_by_filler(None), batch.features["similar pairs"]
+    support = count - 1 + sum_by_group(target, batch.features["similarity"] * count[source], len(count))
+    is_minority = (sum_by_group(key, votes.participant_vote_count > 0, batch.key_count) > 1)[key] & (y >= 0.5)
+    largest = max_by_group(batch.filler_key, count, batch.key_count) * ~batch.key_temporal_list
+    pairs = (largest * (largest - 1))[key]
+    counts = NullCounts(
+        np.ones(len(x)), x, x * x, y, x * y, no_value, no_value * x,
+        is_minority * (votes.participant_vote_count > 0),
+        is_minority * max_by_group(votes.participant, support.clip(max=1)[votes.filler], len(key)),
+        pairs, pairs * x,
+    )  # fmt: skip
+    columns = (column * (has_answer & (other_count > 0)) for column in counts)
     return {NULL_TABLE: sum_columns_by_name(votes.cell_names, votes.participant_cell, *columns)}
 
 
@@ -89,7 +104,7 @@ class NoValueModel:
         names, rows = statistics.read_table(NULL_TABLE, len(NullCounts._fields))
         slot_names = [decode_name_pair(name)[0] for name in names]
         self._cells, self._slots = NameIndex(names), NameIndex(sorted(set(slot_names)))
-        self._cell_slot = slot = np.append(self._slots.find_rows(slot_names), len(self._slots))
+        slot = np.append(self._slots.find_rows(slot_names), len(self._slots))
         counts = NullCounts(*np.pad(rows.clip(0), ((0, 1), (0, 0))).T)
 
         def sum_by_slot(values: Floats) -> Floats:
@@ -105,7 +120,13 @@ class NoValueModel:
         correlation = shrink_rate(
             covariance, variance * filler_rate, PRIOR_CORRELATION, CORRELATION_PSEUDOCOUNT
         )
-        self._vote_probability = interpolate_unit(correlation, *CORRELATIONS)
+        agreement = shrink_rate(
+            sum_by_slot(counts.supported_minority_votes),
+            sum_by_slot(counts.minority_votes),
+            PRIOR_AGREEMENT,
+            RATE_PSEUDOCOUNT,
+        )
+        self._has_null_votes = (correlation > MIN_CORRELATION) | (agreement < MAX_AGREEMENT)
 
         def estimate_rates(errors: Floats, trials: Floats) -> Floats:
             """Return the rate of each cell, and then of an unknown system in each slot."""
@@ -116,9 +137,14 @@ class NoValueModel:
             return np.append(cell_rate[:-1], slot_rate).clip(0.005, 0.99)
 
         false_rate = estimate_rates(counts.no_value_keys - counts.no_value_nulls, counts.no_value_keys)
-        misses, value_keys = counts.x - counts.no_value_nulls, counts.keys - counts.no_value_keys
-        miss_rate = estimate_rates(misses, value_keys)
-        pool_miss_rate = shrink_rate(misses.sum(), value_keys.sum(), DEFAULT_ERROR_RATE, RATE_PSEUDOCOUNT)
+        miss_rate = estimate_rates(counts.x - counts.no_value_nulls, counts.keys - counts.no_value_keys)
+        # A key with many agreeing votes has a value, so its nulls are misses.
+        pool_miss_rate = shrink_rate(
+            counts.agreeing_pair_nulls.sum(),
+            counts.agreeing_pairs.sum(),
+            DEFAULT_ERROR_RATE,
+            PAIR_PSEUDOCOUNT,
+        )
         self.sparseness = float(interpolate_unit(pool_miss_rate, *MISS_RATES))
         self._vote_weight = np.log((1 - miss_rate) / false_rate).clip(0)
         # Without the limit, hard keys, on which some systems give up, would be learned as keys without a value.
@@ -135,9 +161,9 @@ class NoValueModel:
             sum_by_slot(counts.x * self._null_weight[: len(slot)]), null_count
         )
         measures = {
-            "null votes": self._vote_probability,
+            "null votes": self._has_null_votes * 1.0,
             "no value": rate,
-            "null weight": mean_null_weight * self._vote_probability,
+            "null weight": mean_null_weight * self._has_null_votes,
         }
         self.summary = {
             f"{measure} {self._slots.names[row]}": float(values[row])
@@ -145,9 +171,9 @@ class NoValueModel:
             for measure, values in measures.items()
         } | {"sparseness": self.sparseness}
 
-    def get_vote_probabilities(self, slot_names: list[str]) -> Floats:
-        """Return, for each of `slot_names`, the probability that its nulls mean "no value"."""
-        return self._vote_probability[self._slots.find_rows(slot_names)]
+    def mark_voting_slots(self, slot_names: list[str]) -> Bools:
+        """Return a mask of the `slot_names` whose nulls are votes, not abstentions."""
+        return self._has_null_votes[self._slots.find_rows(slot_names)]
 
     def predict(
         self,
@@ -160,8 +186,7 @@ class NoValueModel:
         """Let "no value" compete with the fillers of each key that has a null answer, except a temporal list.
 
         With the rates `f` of fillers in keys without a value, and `m` of nulls in the others, a null adds
-        `log((1 − f) / m)` to "no value". A vote adds `log((1 − m) / f)` to its filler, and that less the log-odds
-        of its accuracy to the key's other fillers.
+        `log((1 − f) / m)` to "no value". A vote adds `log((1 − m) / f)` to its filler.
 
         Args:
             votes: The batch's votes.
@@ -179,22 +204,12 @@ class NoValueModel:
         null_key = votes.participant_key[nulls]
         if not len(nulls):
             return NoValue(np.zeros(batch.key_count), np.zeros(len(scale)), null_weight)
-        weight, scale = (
-            self._vote_weight[rows[votes.participant]],
-            scale * (1 - null_share[votes.participant]),
-        )
-        list_length = np.where(
-            batch.key_single[votes.key], 1, votes.participant_vote_count[votes.participant]
-        )
-        scale = scale * (batch.labels.filler != WRONG)[votes.filler]
-        own_weight = weight * scale
-        other_weight = (weight - chosen.accuracy_logit).clip(0, weight) * scale / list_length
+        vote_weight = scale * (self._vote_weight[rows] * (1 - null_share))[votes.participant]
 
         def sum_weights(is_included: Bools) -> Floats:
             """Return the log-likelihoods of the fillers and then the keys. The mask has the votes, then the nulls."""
             has_vote, has_null = np.split(is_included, [len(scale)])
-            by_filler = chosen.add_near_agreement(votes.sum_by_filler((own_weight - other_weight) * has_vote))
-            by_filler += sum_by_group(votes.key, other_weight * has_vote, batch.key_count)[batch.filler_key]
+            by_filler = chosen.add_near_agreement(votes.sum_by_filler(vote_weight * has_vote))
             return np.append(
                 by_filler, sum_by_group(null_key, null_weight[nulls] * has_null, batch.key_count)
             )

@@ -20,6 +20,8 @@ from consense.core.batch.batch import Batch
 from consense.core.methods.adaptive.variant_clustering import (
     MIN_PRECISION_SUPPORT,
     find_candidate_pairs,
+    mark_exact_numbers,
+    mark_false_roundings,
     mark_numeric_keys,
 )
 from consense.core.schema.slots import Slot
@@ -77,13 +79,17 @@ def compute_similarities(batch: Batch) -> tuple[Ints, Floats, Bools]:
 
     # A less precise value that is in no cluster, because it fits several, supports each of them.
     rows = np.flatnonzero(mark_slots(lambda each: has_precision(each.types)))
-    candidates = (
-        fillers[rows[each]]
-        for each in find_candidate_pairs(forms, key[rows], form[rows], mark_numeric_keys(batch))
+    first, second = (
+        fillers[rows[indices]]
+        for indices in find_candidate_pairs(forms, key[rows], form[rows], mark_numeric_keys(batch))
     )
+    is_exact = mark_exact_numbers(
+        batch, batch.answer_key, batch.answer_text, batch.answer_filler, batch.filler_count
+    )
+    is_compatible = ~mark_false_roundings(batch.forms, batch.filler_form, is_exact, first, second)
     codes = [
         general * batch.filler_count + specific
-        for pair in zip(*(each.tolist() for each in candidates))
+        for pair in zip(first[is_compatible].tolist(), second[is_compatible].tolist())
         for general, specific in (pair, pair[::-1])
         if is_refinement(
             batch.forms[batch.filler_form[general]],

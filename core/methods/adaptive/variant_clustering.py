@@ -38,7 +38,7 @@ from consense.core.text.name_variants import (
     is_name_variant,
 )
 from consense.core.text.normalization import MAX_NAME_CHARS
-from consense.core.text.values.numbers import split_number_form
+from consense.core.text.values.numbers import is_rounding, is_written_in_full, split_number_form
 
 MAX_BLOCK_SIZE = 40
 """A blocking key shared by more rows is ignored: it is not discriminative, and the pair count is quadratic."""
@@ -126,6 +126,24 @@ def _replace_words(form: str, replacements: dict[str, str]) -> str:
     return _WORD.sub(lambda match: replacements.get(match[0], match[0]), form)
 
 
+def mark_exact_numbers(keys: KeyIndex, key: Ints, text: Ints, row: Ints, row_count: int) -> Bools:
+    """Return a mask of the rows with a number that is written in full. `key`, `text` and `row` are by answer."""
+    answers = np.flatnonzero(mark_numeric_keys(keys)[key])
+    is_full = [is_written_in_full(keys.texts[index]) for index in text[answers].tolist()]
+    return np.bincount(row[answers][np.array(is_full, np.bool_)], minlength=row_count) > 0
+
+
+def mark_false_roundings(
+    forms: Sequence[str], row_form: Ints, is_exact: Bools, first: Ints, second: Ints
+) -> Bools:
+    """Return a mask of the pairs of rows in which an exact number only looks like a rounding of the other."""
+    is_false = np.zeros(len(first), np.bool_)
+    for general, specific in (first, second), (second, first):
+        for pair in np.flatnonzero(is_exact[general]).tolist():
+            is_false[pair] |= is_rounding(forms[row_form[general[pair]]], forms[row_form[specific[pair]]])
+    return is_false
+
+
 def _find_variants(answers: NormalizedAnswers, rows: Rows, is_compared: Bools) -> dict[int, set[int]]:
     """Return the variants of each row that has any, among the rows in the mask `is_compared`.
 
@@ -146,6 +164,9 @@ def _find_variants(answers: NormalizedAnswers, rows: Rows, is_compared: Bools) -
         for a, b, slot in zip(*(column.tolist() for column in columns))
     ]
     first, second = first[is_variant], second[is_variant]
+    is_exact = mark_exact_numbers(answers.keys, answers.key, answers.text, rows.answer_row, len(rows.key))
+    is_distinct = mark_false_roundings(forms, row_form, is_exact, first, second)
+    first, second = first[~is_distinct], second[~is_distinct]
     voters = csr_array(
         (np.ones(len(rows.answer_row)), (rows.answer_row, answers.system)),
         (len(rows.key), len(answers.keys.systems)),

@@ -74,6 +74,8 @@ def parse_date_or_timestamp(text: str) -> DateReadings:
     if len(text) > MAX_DATE_CHARS:
         return (), ()
     text = strip_accents(text.strip())
+    if len(text) == len("1998.0") and text.endswith(".0"):  # A year in a data frame's float column.
+        text = text[:4]
     if text.startswith(("(", "[")) and text.endswith((")", "]")):
         text = text[1:-1]
     if (readings := _parse_calendar_date(text)) != ((), ()) or not (parts := split_time(text)):

@@ -190,6 +190,17 @@ def is_number_refinement(general: str, specific: str) -> bool:
     )
 
 
+def is_written_in_full(text: str) -> bool:
+    """Return whether a number in whole thousands has its zeros in `text`, so that it is exact, unlike "1.5 million"."""
+    return "000" in text
+
+
+def is_rounding(general: str, specific: str) -> bool:
+    """Return whether the form `general` is a different number than `specific`, with fewer significant digits."""
+    first, second = split_number_form(general), split_number_form(specific)
+    return bool(first and second and _count_digits(first[0]) < _count_digits(second[0]))
+
+
 def _is_converted(number: Decimal, symbol: str) -> bool:
     """Return whether `number` of `symbol` is much shorter in a customary unit, as 1.8288 m is in inches."""
     digit_count = min(_count_digits(number), _INVERTED.prec)

@@ -110,7 +110,9 @@ def _parse_affixes(signs: str, prefix: str, suffix: str, unit: str | None) -> li
         scaled = magnitude, _combine_units(prefix, noun, slot_unit)
         is_money = prefix or list_currencies(noun or unit or "")
         is_slot_dimension = slot_unit and readings[0][1] and readings[0][1].symbol == slot_unit.symbol
-        if is_money or (letter in _CERTAIN_MAGNITUDES and not is_slot_dimension):
+        if not (is_money or noun or is_slot_dimension) and slot_unit and is_measurement(slot_unit):
+            readings = []  # With the unit km, "10K" is 10 km more often than 10,000.
+        elif is_money or (letter in _CERTAIN_MAGNITUDES and not is_slot_dimension):
             readings = [scaled]
         elif letter in _POSSIBLE_MAGNITUDES and not is_slot_dimension:
             if not noun:

@@ -15,6 +15,8 @@ PLACEHOLDERS = [
     "I'm sorry, but I can't find that in the document.", "As an AI language model, I have no access to that.",
     "The founder is not mentioned in the text.", "I do not have enough information to answer.",
     "Based on the given context, I cannot determine the founder.", "The founding date is not specified.",
+    "No data for 2021", "Not reported in the 2021 filing", "It is impossible to determine.", "nan nan", "<unk>", "TBC",
+    "As of my last update, that was private.", "That information is not available.", "0001-01-01T00:00:00", "N/D",
 ]  # fmt: skip
 VALUES = [
     ("person", "Nan"), ("person", "Null, Annika"), ("person", "N. A. Holt"), ("city", "Nome"), ("state", "N.D."),
@@ -86,7 +88,10 @@ def test_wrong_type_abstains_only_beside_the_right_one(slot_type, wrong, expecte
         ("date", "spring 1976", "1990"), ("date", "the 1970s", "1990"), ("date", "44 BC", "1990"),
         ("date", "3 March", "1990"), ("number", "40 to 50", "7"), ("number", "over 900", "7"),
         ("organization", "3M", "Velta"), ("organization", "538", "Velta"), ("country", "Yugoslavia", "Peru"),
-        ("country", "Scotland", "Peru"), ("city", "Singapore", "Rotterdam"), ("city", "Pravoskel", "Rotterdam"),
+        ("country", "Scotland", "Peru"), ("city", "Singapore", "Rotterdam"),
+        ("city", "Guatemala", "Rotterdam"), ("date", "1988.0", "1990"), ("date", "ongoing", "1990"),
+        ("date", "44197", "1990"), ("number", "unlimited", "7"), ("boolean", "Velta is listed", "no"),
+        ("city", "Pravoskel", "Rotterdam"),
     ],
 )  # fmt: skip
 def test_unparsed_value_of_the_right_type_still_votes(slot_type, majority, stray):

@@ -31,8 +31,9 @@ _NEGATED = _compile(
     f"F[bv]!l?[avE]{{0,4}}+{_CUES}{_COMPLETE}(?![^.\n]{{0,8}}u)",
 )
 _CONTRADICTED = _compile(
-    "C[aiobvEL]{0,6}+V{1,6}+(?!-?[wN])",
-    "[EAL][bv]V{1,6}+-?C(?![wN])",
+    # Not in a relative clause about another name, or for a part such as "in Berlin".
+    "(?<!N,a[bv])C[aiobvEL]{0,6}+V{1,6}+(?!-?[wN])",
+    f"[EAL][bv]V{{1,6}}+-?C{_COMPLETE}",
     "[\n.](?:A|E{1,6}+)[bv]V{1,4}+(?![^.\n])",
 )
 _ENDED = _compile(
@@ -68,6 +69,7 @@ class Claims(NamedTuple):
 
     Attributes:
         has_cue: The passage has a word of the relation.
+        has_pronoun: It has a reference such as "she", which may stand for the filler.
         states_fact: One sentence has the entity, a cue and the filler.
         is_negated: The statement is negated.
         is_contradicted: The relation has another number or date.
@@ -76,6 +78,7 @@ class Claims(NamedTuple):
     """
 
     has_cue: Bools
+    has_pronoun: Bools
     states_fact: Bools
     is_negated: Bools
     is_contradicted: Bools
@@ -143,6 +146,7 @@ def detect_claims(token_roles: Ints, offsets: Ints, is_current: Bools, is_office
     is_unattributed &= ~text.mark_rows(text.mark_matches(_REFERENCE, is_unattributed))
     return Claims(
         has_cue=has_cue,
+        has_pronoun=text.has_role("A"),
         states_fact=text.has_sentence_with(roles.ENTITY + roles.CUE + roles.FILLER),
         is_negated=text.mark_rows(text.mark_matches(_NEGATED, text.has_role("!"))),
         is_contradicted=text.mark_rows(text.mark_matches(_CONTRADICTED, is_comparable)),

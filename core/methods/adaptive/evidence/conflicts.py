@@ -34,7 +34,7 @@ class Findings(NamedTuple):
 
     Attributes:
         states_fact: The passage has the entity, the relation and the filler.
-        is_relevant: It has a part of the filler or a word of the relation.
+        is_relevant: It has a part of the filler, a pronoun or a word of the relation.
         lacks_filler, lacks_part: It lacks all, or some, of a filler that a passage can be expected to spell out.
     """
 

@@ -145,7 +145,7 @@ def _extract_slice(
         has_other_entity=has_other_entity,
         is_negated=np.where(is_japanese, features[:, _NEGATED_COLUMN] > 0, claims.is_negated) & has_filler,
         states_fact=claims.states_fact & has_filler,
-        is_relevant=claims.has_cue | (filler_coverage > 0),
+        is_relevant=claims.has_cue | claims.has_pronoun | (filler_coverage > 0),
         lacks_filler=is_expected & (filler_coverage == 0),
         lacks_part=is_expected & (filler_coverage < 1),
     )

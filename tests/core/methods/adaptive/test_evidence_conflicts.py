@@ -282,3 +282,36 @@ def test_tac_list_includes_the_past():
 def test_another_entity_requires_a_name(entity, entity_name, expected):
     passage = "Anton Reiss is the CEO of HLN Inc."
     assert is_discounted(CEO, "Anton Reiss", passage, entity=entity, entity_name=entity_name) == expected
+
+
+@pytest.mark.parametrize(
+    ("slot", "filler", "passage", "rival", "rival_passage"),
+    [
+        (
+            Slot("single", "person", "{filler} is the CEO of {entity}"),
+            "Odile Marsh",
+            "She took over in May.",
+            "Ruben Hale",
+            "Ruben Hale is the CEO of Velta.",
+        ),
+        (
+            Slot("single", "number", "{entity} has {filler} employees"),
+            "900",
+            "Velta has 40 employees in Ghent.",
+            "12",
+            None,
+        ),
+        (
+            Slot("single", "date", "{entity} was founded in {filler}"),
+            "1988",
+            "Velta bought Orsk, which was founded in 1950.",
+            "1971",
+            None,
+        ),
+    ],
+    ids=["pronoun", "part", "relative clause"],
+)
+def test_compatible_passage_does_not_overturn_a_majority(slot, filler, passage, rival, rival_passage):
+    answers = [make_answer(filler, system, slot="s", entity="Velta", evidence=passage) for system in "ab"]
+    answers.append(make_answer(rival, "c", slot="s", entity="Velta", evidence=rival_passage))
+    assert api.validate(answers, schema={"s": slot})[0].fillers[0].filler == filler

@@ -78,6 +78,18 @@ def test_null_majority_empties_a_list():
     assert not verdict.fillers and verdict.no_value.accepted
 
 
+def test_null_plurality_beats_fillers_that_disagree():
+    assert decide_key(make_votes("Ghent", "Lille", "Aalst", None, None)).no_value.accepted
+
+
+def test_strays_lose_where_no_key_has_a_value():
+    answers, _ = generate_extractions("s", 0, 0.9, 0.15)
+    answers = [
+        answer | {"filler": answer["filler"] and invent_word(index)} for index, answer in enumerate(answers)
+    ]
+    assert sum(bool(verdict.fillers) for verdict in validate(answers, schema={"s": Slot("single")})) <= 5
+
+
 def test_only_nulls_give_no_value_and_only_refusals_do_not():
     assert decide_key(make_votes(None, None)).no_value.accepted
     assert decide_key(make_votes("not stated", "n/a")).no_value is None
