@@ -1,4 +1,4 @@
-"""Estimates how much a null, and how much silence, tell against the fillers of a single-valued key.
+"""Estimates how far a single-valued slot follows the presence model, from its nulls and its silence.
 
 If systems abstain because a key has no true value, the systems that do answer it agree less often. The slope of
 agreement on each kind of abstention measures that. It does not depend on any posterior, so it cannot reinforce itself.

@@ -1,22 +1,17 @@
-"""The fitted adaptive method: combines the generative models, calibrates, corrects, solves and selects."""
-
-from typing import NamedTuple
+"""The fitted adaptive method: combines the generative models, and calibrates and corrects their scores."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from consense.core.arrays import (
     Bools,
     Floats,
     Ints,
-    argmax_by_group,
     divide_or_default,
     max_by_group,
     sigmoid,
     sum_by_group,
 )
-from consense.core.batch.batch import CORRECT, UNLABELED, WRONG, Batch
-from consense.core.batch.labels import apply_label_overrides
+from consense.core.batch.batch import Batch
 from consense.core.methods.adaptive import (
     abstention,
     change,
@@ -30,38 +25,15 @@ from consense.core.methods.adaptive import (
 from consense.core.methods.adaptive.calibration import Calibration, CalibrationInputs
 from consense.core.methods.adaptive.completeness import compute_completeness_statistics
 from consense.core.methods.adaptive.counts import CELL_TABLE, Counts, compute_cell_counts
+from consense.core.methods.adaptive.coverage import compute_coverage
+from consense.core.methods.adaptive.decision import Prediction, build_update, decide_fillers
 from consense.core.methods.adaptive.estimation import logit, shrink_rate
 from consense.core.methods.adaptive.evidence import model as evidence
-from consense.core.methods.adaptive.list_history import compute_coverage
 from consense.core.methods.adaptive.notations import compute_notation_statistics, estimate_notations
 from consense.core.methods.adaptive.supervision import SupervisedCorrection, compute_label_statistics
 from consense.core.methods.adaptive.votes import VoteIndex, VoteRecord, index_votes
-from consense.core.methods.protocol import SCORE_DECIMALS, Decision, NoValueDecision, StatisticsUpdate
-from consense.core.methods.solver import solve_program
+from consense.core.methods.protocol import Decision, StatisticsUpdate
 from consense.core.methods.statistics import SufficientStatistics
-
-
-class Prediction(NamedTuple):
-    """The scores of a batch, before the program. Unless stated, an array has a row for each filler."""
-
-    record: VoteRecord
-    evidence_examples: NDArray[np.float32]
-    calibration_inputs: CalibrationInputs
-    score: Floats
-    presence_weight: Floats
-    vote_weight: Floats
-    """For each vote."""
-    is_unanimous: Bools
-    is_exhaustive: Bools
-    """Whether the fillers of its key are all the values that the slot has."""
-    has_null_votes: Bools
-    """For each key, whether nulls in its slot mean "no value"."""
-    no_value_probability: Floats
-    """For each key, the probability of "no value" that `score` does not include."""
-    threshold_weight: Floats
-    """For each key, how far `score` includes it."""
-    null_weight: Floats
-    """For each participant, the weight of its null answers."""
 
 
 class FittedAdaptiveMethod:
@@ -208,7 +180,7 @@ class FittedAdaptiveMethod:
         sparseness = self._no_value.sparseness
         threshold_weight = np.where(
             batch.key_single,
-            self._slot_presence_weight[slot_rows[batch.key_slot]] * sparseness,
+            max_by_group(key, presence_weight, batch.key_count) * sparseness,
             max(sparseness, self._presence.corroboration),
         )
         threshold_weight[batch.key_temporal_list] = 1
@@ -220,7 +192,8 @@ class FittedAdaptiveMethod:
             presence_weight,
             vote_weight,
             is_unanimous=present.vote_share > 1 - 1e-9,
-            is_exhaustive=chosen.unproposed < 1,
+            is_exhaustive=(np.diff(batch.key_start) == 2)[key]
+            & ((chosen.unproposed < 1) | batch.mark_keys(lambda slot: slot.types == ("boolean",))[key]),
             has_null_votes=has_null_votes,
             no_value_probability=absent.probability * has_null_votes * (1 - threshold_weight),
             threshold_weight=threshold_weight,
@@ -244,7 +217,7 @@ class FittedAdaptiveMethod:
         return weight
 
     def compute_update(self, batch: Batch) -> StatisticsUpdate:
-        return _build_update(votes := index_votes(batch), self.predict(votes))
+        return build_update(votes := index_votes(batch), self.predict(votes))
 
     def compute_statistics(self, batch: Batch, update: StatisticsUpdate) -> SufficientStatistics:
         votes = index_votes(batch)
@@ -284,96 +257,5 @@ class FittedAdaptiveMethod:
         self, batch: Batch, start: Floats | None = None, min_score: float | None = None
     ) -> Decision:
         prediction = self.predict(votes := index_votes(batch))
-        key, is_allowed = batch.filler_key, batch.labels.answer != WRONG
-        # An answer that is assessed as wrong no longer supports its filler.
-        allowed_share = sum_by_group(batch.answer_filler, is_allowed, batch.filler_count) / np.bincount(
-            batch.answer_filler
-        )
-        probability = prediction.score * np.sqrt(allowed_share) * (1 - prediction.no_value_probability[key])
-        # With the weights 1/p, the program scales a single-valued key's probabilities to sum to at most 1.
-        budget = np.where(batch.key_single, 1 - prediction.no_value_probability, batch.filler_count)
-        solution = solve_program(
-            key, 1 / np.maximum(probability, 1e-6), probability, budget, np.zeros(batch.key_count), start
-        )
-        scores = solution.scores.round(SCORE_DECIMALS)
-
-        answer_weight = np.zeros(batch.answer_count)
-        answer_weight[votes.answer] = prediction.vote_weight
-        filler_weight = votes.sum_by_filler(prediction.vote_weight).round(SCORE_DECIMALS)
-        threshold = self.threshold * max_by_group(key, prediction.presence_weight, batch.key_count)
-        is_exempt = prediction.is_unanimous
-        if min_score is not None:
-            threshold[:], is_exempt = min_score, np.zeros_like(is_exempt)
-        # The last resort is a hash, since alphabetical order would favor the same values in every key.
-        tie_breakers = (
-            confusion.estimate_value_counts(batch, self._statistics),
-            batch.features["value hash"] * 1.0,
-        )
-        is_best = np.zeros(batch.filler_count, np.bool_)
-        confidence = votes.sum_by_filler(batch.answer_confidence[votes.answer]).round(SCORE_DECIMALS)
-        is_best[
-            argmax_by_group(
-                key, batch.key_count, allowed_share > 0, scores, filler_weight, confidence, *tie_breakers
-            )
-        ] = True
-        is_exempt = is_exempt | (
-            is_best & batch.mark_keys(lambda slot: slot.required)[key] & (min_score is None)
-        )
-        is_stray = (
-            selection.mark_strays(votes, prediction.record.independence, filler_weight)
-            & ~prediction.is_exhaustive
-        )
-        accepted = (
-            ((scores >= threshold[key]) | is_exempt)
-            & (allowed_share > 0)
-            & ((is_best & ~is_stray) | ~batch.key_single[key])
-            & (prediction.no_value_probability <= 0.5)[key]
-        )
-        scores, accepted = apply_label_overrides(batch, scores, accepted)
-
-        is_valid, rank = selection.rank_answers(
-            batch, answer_weight, evidence.compute_evidence_penalty(batch)
-        )
-        return Decision(
-            scores,
-            accepted,
-            filler_weight=filler_weight,
-            answer_valid=is_valid | (batch.labels.answer == CORRECT),
-            answer_rank_score=rank,
-            answer_weight=answer_weight,
-            key_multiplier=solution.multipliers,
-            solver_iterations=solution.iterations,
-            statistics_update=_build_update(votes, prediction),
-            key_threshold=threshold,
-            no_value=_decide_no_value(votes, prediction, scores, accepted),
-        )
-
-
-def _decide_no_value(
-    votes: VoteIndex, prediction: Prediction, scores: Floats, accepted: Bools
-) -> NoValueDecision | None:
-    """`scores` and `accepted` are the final ones of the fillers."""
-    batch, key, nulls = votes.batch, votes.batch.filler_key, votes.nulls
-    is_vote = prediction.has_null_votes[batch.nil_key[nulls]]
-    if not is_vote.any():
-        return None
-    all_false = np.exp(sum_by_group(key, np.log1p(-scores.clip(max=1 - 1e-9)), batch.key_count))
-    score = prediction.no_value_probability + prediction.threshold_weight * all_false
-    has_value = sum_by_group(key, accepted, batch.key_count) > 0
-    has_value[[correction.key for correction in batch.corrections]] = True
-    participant = votes.null_participant[is_vote]
-    return NoValueDecision(
-        key_score=score.round(SCORE_DECIMALS),
-        key_accepted=~has_value & (score > max_by_group(key, scores, batch.key_count)),
-        nils=nulls[is_vote],
-        nil_weight=prediction.null_weight[participant] / np.bincount(participant)[participant],
-    )
-
-
-def _build_update(votes: VoteIndex, prediction: Prediction) -> StatisticsUpdate:
-    batch = votes.batch
-    vote_statistics = np.zeros((batch.answer_count, len(VoteRecord._fields)), np.float32)
-    vote_statistics[votes.answer] = np.column_stack(prediction.record)
-    return StatisticsUpdate(
-        vote_statistics, prediction.evidence_examples, batch.filler_key[batch.labels.filler != UNLABELED]
-    )
+        value_counts = confusion.estimate_value_counts(batch, self._statistics)
+        return decide_fillers(votes, prediction, self.threshold, value_counts, start, min_score)

@@ -67,24 +67,53 @@ class NoValue(NamedTuple):
     """The contribution of each participant's nulls to the log-odds."""
 
 
+def _mark_recent_participants(votes: VoteIndex) -> Bools:
+    """Return the participants that answered, in a temporal key during the later half of its time span.
+
+    Statements of different periods disagree if a value has ended, which says nothing of the meaning of nulls.
+    """
+    batch, key, time = votes.batch, votes.participant_key, np.full(len(votes.participant_key), np.nan)
+    has_answer: Bools = (votes.participant_null_share > 0) | (votes.participant_vote_count > 0)
+    if not batch.key_temporal.any():
+        return has_answer
+    np.fmax.at(
+        time,
+        np.append(votes.participant, votes.null_participant),
+        np.append(votes.time, batch.nil_time[votes.nulls]),
+    )
+    dated = np.flatnonzero(~np.isnan(time))
+    latest, earliest = (
+        sign * max_by_group(key[dated], sign * time[dated], batch.key_count, -np.inf)[key[dated]]
+        for sign in (1, -1)
+    )
+    has_answer[dated] &= time[dated] - earliest >= latest - time[dated]
+    return has_answer
+
+
 def compute_null_statistics(votes: VoteIndex, record: VoteRecord) -> dict[str, NamedMatrix]:
     """Return the rows of `NULL_TABLE`."""
-    batch, key, x = votes.batch, votes.participant_key, votes.participant_null_share
-    has_answer = (x > 0) | (votes.participant_vote_count > 0)
+    batch, key, has_answer = votes.batch, votes.participant_key, _mark_recent_participants(votes)
+    x, has_vote = (
+        votes.participant_null_share * has_answer,
+        votes.participant_vote_count.clip(max=1) * has_answer,
+    )
     other_count = sum_by_group(key, has_answer, batch.key_count)[key] - 1
     y = divide_or_default(sum_by_group(key, x, batch.key_count)[key] - x, other_count)
     current = np.ones(batch.key_count)
     current[votes.key] = record.no_value_posterior
     past = max_by_group(votes.participant, record.past_no_value_posterior, len(key))
     no_value = np.where(votes.participant_is_null, current[key], past) * ~batch.key_temporal_list[key]
-    count, (source, target) = votes.sum_by_filler(None), batch.features["similar pairs"]
+    count, (source, target) = (
+        votes.sum_by_filler(has_vote[votes.participant]),
+        batch.features["similar pairs"],
+    )
     support = count - 1 + sum_by_group(target, batch.features["similarity"] * count[source], len(count))
-    is_minority = (sum_by_group(key, votes.participant_vote_count > 0, batch.key_count) > 1)[key] & (y >= 0.5)
+    is_minority = (sum_by_group(key, has_vote, batch.key_count) > 1)[key] & (y >= 0.5)
     largest = max_by_group(batch.filler_key, count, batch.key_count) * ~batch.key_temporal_list
     pairs = (largest * (largest - 1))[key]
     counts = NullCounts(
         np.ones(len(x)), x, x * x, y, x * y, no_value, no_value * x,
-        is_minority * (votes.participant_vote_count > 0),
+        is_minority * has_vote,
         is_minority * max_by_group(votes.participant, support.clip(max=1)[votes.filler], len(key)),
         pairs, pairs * x,
     )  # fmt: skip

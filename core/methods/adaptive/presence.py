@@ -8,8 +8,8 @@ from consense.core.arrays import Floats, Ints, divide_or_default, max_by_group, 
 from consense.core.batch.batch import UNLABELED
 from consense.core.methods.adaptive.completeness import estimate_completeness
 from consense.core.methods.adaptive.counts import PRIOR_STRENGTH, Counts, mark_corroborated
+from consense.core.methods.adaptive.coverage import Coverage
 from consense.core.methods.adaptive.estimation import interpolate_unit, logit, shrink_rate
-from consense.core.methods.adaptive.list_history import Coverage
 from consense.core.methods.adaptive.votes import VoteIndex, VoteRecord
 from consense.core.methods.statistics import NamedMatrix, SufficientStatistics
 

@@ -1,4 +1,4 @@
-"""From probabilities to a decision: the threshold, the quadratic program, and each filler's best answer."""
+"""The rules of selection: the threshold, strays, and each filler's best answer."""
 
 import numpy as np
 

@@ -227,3 +227,16 @@ def test_time_far_in_the_future_is_rejected(as_of):
 
 def test_announced_change_is_valid():
     assert decide_key(make_statements(OLD, "a", (date.today() + timedelta(days=300)).isoformat())).fillers
+
+
+@pytest.mark.parametrize("slot", ["ceo", "board"])
+def test_nulls_end_stale_values_throughout_a_pool(slot):
+    rng, answers, expected = random.Random(0), [], {}
+    for index in range(300):
+        entity, name, systems = f"e{index}", invent_word(index), rng.sample("abcdefg", 7)
+        expected[entity] = [name] if index % 2 else []
+        answers += make_statements(name, systems[:4], "2016", slot, entity=entity)
+        answers += make_statements(name if index % 2 else None, systems[4:], "2026", slot, entity=entity)
+    assert {
+        verdict.entity: get_accepted_fillers(verdict) for verdict in validate(answers, schema=SCHEMA)
+    } == expected

@@ -216,6 +216,7 @@ def test_explain_and_report_show_no_value(tmp_path):
     [
         (["Ghent"] * 3 + ["Lille"], []),
         (["Ghent"] * 3 + ["Lille"] * 2 + [None] * 3, []),
+        (["Ghent"] * 4 + ["Lille", "Aalst", "Zwolle", "Breda", "Namur"], []),
         (["Ghent"] * 5 + ["Lille"] * 2, ["Lille"]),
         (["Ghent", "Lille"], ["Lille"]),
     ],
@@ -224,6 +225,15 @@ def test_rejection_promotes_only_a_supported_filler(fillers, expected):
     assert (
         get_accepted_fillers(decide_key(make_votes(*fillers), [make_assessment("Ghent", False)])) == expected
     )
+
+
+def test_rejection_promotes_the_other_boolean():
+    verdict = decide_key(
+        make_votes("yes", "yes", "yes", "no"),
+        [make_assessment("yes", False)],
+        schema={SLOT: Slot("single", "boolean")},
+    )
+    assert get_accepted_fillers(verdict) == ["no"]
 
 
 @pytest.mark.parametrize("minority", ["Aalst", "Zwolle"])
