@@ -19,6 +19,7 @@ from consense.core.schema.slots import Slot
 from consense.core.text.filler_types import DATA_TYPES, DataType, ParsedFiller
 from consense.core.text.forms import has_precision
 from consense.core.text.lexicon import Lexicon
+from consense.core.text.markup import strip_markup
 from consense.core.text.normalization import normalize_filler
 
 TEXT_FEATURES = (
@@ -75,15 +76,16 @@ def extract_static_features(batch: Batch, columns: AnswerColumns) -> dict[str, N
 
 
 def _describe_spellings(texts: list[str], slot: Slot) -> Iterator[tuple[str, float]]:
-    """Yield each text in lower case, and its penalty for a partial or inverted name, one case or an HTML entity."""
+    """Yield each text in lower case, and its penalty for a partial or inverted name, one letter case or markup."""
     is_name, is_person = not _NAME_TYPES.isdisjoint(slot.types), slot.types == ("person",)
     for text in texts:
         is_one_case = is_name and (text.islower() or text.isupper())
         is_partial_name = is_person and len(text.split()) == 1
         is_inverted = is_person and "," in text
+        has_markup = strip_markup(text).rstrip(".") != text.strip().rstrip(".")
         yield (
             text.strip().lower(),
-            is_partial_name + (is_one_case + is_inverted + ("&" in text and ";" in text)) / 2,
+            has_markup + is_partial_name + (is_one_case + is_inverted + ("&" in text and ";" in text)) / 2,
         )
 
 

@@ -40,3 +40,9 @@ def test_letter_is_no_magnitude_of_a_measurement(filler, unit, value):
 )
 def test_value_and_support(slot_type, fillers, expected):
     assert list_accepted(Slot("single", slot_type), fillers) == [expected]
+
+
+@pytest.mark.parametrize("spelling", ["**Ghent**", '"Ghent"', "Gh\u200bent"])
+def test_verdict_has_the_spelling_without_markup(spelling):
+    [verdict] = validate([make_answer(spelling, "a"), make_answer(spelling, "b"), make_answer("Ghent", "c")])
+    assert [(filler.filler, filler.systems) for filler in verdict.fillers] == [("Ghent", ["a", "b", "c"])]
