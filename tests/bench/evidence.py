@@ -43,9 +43,9 @@ def compute_auc(answers, assessments, assessed_fraction, seed):
         for text in filler.answer_ids + (filler.invalid_ids or [])
     }
     held_out = [item for item in assessments if (item.entity, item.slot) not in assessed_keys]
-    return roc_auc_score(
-        [e.correct for e in held_out], [scores[e.entity, e.slot, e.filler] for e in held_out]
-    )
+    # An abstention has no score.
+    predicted = [scores.get((item.entity, item.slot, item.filler), 0) for item in held_out]
+    return roc_auc_score([item.correct for item in held_out], predicted)
 
 
 def print_auc(answers, assessments):

@@ -7,9 +7,10 @@ from statistics import fmean
 
 from report import print_row, print_table_header
 
-from accuracy.benchmark import average_columns, map_parallel, validate_held_out
+from accuracy.benchmark import average_columns, map_parallel
 from accuracy.data_sets import DataSet, decode_chunks, get_key, group_by, load_data_set
 from consense.core.schema.messages import Answer
+from consense.stream import api
 from consense.stream.config import read_schema
 from consense.stream.formats.inputs import read_answers
 
@@ -105,7 +106,9 @@ def load_extraction_set(data_directory, name):
 
 
 def score_data_set(data_set):
-    return data_set.score_vote(), data_set.compute_main_metric(validate_held_out(data_set))
+    """Use the shipped model, which is trained on none of these data sets."""
+    verdicts = api.validate(data_set.answers, schema=data_set.schema_path)
+    return data_set.score_vote(), data_set.compute_main_metric(verdicts)
 
 
 def print_tables(benchmark):
