@@ -32,6 +32,12 @@ def factorize_sorted(values: Sequence[str]) -> tuple[list[str], Ints]:
     return list(map(uniques.__getitem__, order)), rank[codes]
 
 
+def factorize_integers(values: Ints) -> tuple[Ints, Ints]:
+    """Return `np.unique(values, return_inverse=True)` for small non-negative `values`, by counting."""
+    is_present = np.bincount(values) > 0
+    return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[values]
+
+
 def factorize_pairs(group: Ints, value: Ints) -> tuple[Ints, Ints]:
     """Number the distinct `(group[i], value[i])` pairs of non-negative integers, in sorted order.
 

@@ -5,6 +5,7 @@ Table and row names are persisted in models, journals and state stores. An absen
 
 from collections.abc import Iterable, Mapping, Sequence
 from compression import zstd
+from itertools import count, filterfalse
 from typing import Any
 
 import msgspec
@@ -36,7 +37,8 @@ class NamedMatrix:
     def add(self, other: NamedMatrix, sign: float = 1.0) -> None:
         """Add `sign * other` in place, matching rows by name and appending rows for new names."""
         index = self.index
-        rows = np.array([index.setdefault(name, len(index)) for name in other.index], np.intp)
+        index.update(zip(list(filterfalse(index.__contains__, other.index)), count(len(index))))
+        rows = np.fromiter(map(index.__getitem__, other.index), np.intp, len(other.index))
         if new_row_count := len(index) - len(self.values):
             self.values = np.pad(self.values, ((0, new_row_count), (0, 0)))
         self.values[rows] += sign * other.values

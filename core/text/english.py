@@ -8,6 +8,8 @@ from Stemmer import Stemmer
 from consense.core.text import token_types
 from consense.core.text.lexicon import LanguageResources, fold_text
 from consense.core.text.normalization import normalize_filler
+from consense.core.text.values.dates import is_month_name
+from consense.core.text.values.numerals import NUMERALS
 
 _CACHE_SIZE = 100_000
 _TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
@@ -65,7 +67,8 @@ def normalize_token(raw_token: str) -> str:
         return "not"
     if numeral := _NUMERAL.fullmatch(lower):
         return numeral[1] if numeral[1].count("-") > 1 else normalize_filler(numeral[1], ("number",))
-    if (number := normalize_filler(lower, ("number",))).isdecimal():
+    may_be_number = lower in NUMERALS or not (lower.isascii() and lower.isalpha())
+    if may_be_number and (number := normalize_filler(lower, ("number",))).isdecimal():
         return number
     word = fold_text(lower) or lower
     stem: str = _stem_word(word)
@@ -87,8 +90,7 @@ def classify_token(raw_token: str) -> str:
     # "CO2" and the "C" of "°C" are capitalized but are not names.
     if not raw_token[:1].isupper() or raw_token[-1].isdecimal() or len(raw_token) == 1:
         return token_types.WORD if raw_token[:1].isalnum() else token_types.PUNCTUATION
-    is_month = normalize_filler(f"{raw_token} 2000", ("date",)).startswith("2000 m")
-    return token_types.MONTH if is_month else token_types.NAME
+    return token_types.MONTH if is_month_name(raw_token) else token_types.NAME
 
 
 def _classify_number(token: str) -> str:

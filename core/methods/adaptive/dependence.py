@@ -6,7 +6,15 @@ Correct answers are common to all systems, so only shared errors are evidence of
 import numpy as np
 from scipy.sparse import csr_array
 
-from consense.core.arrays import Bools, Floats, Ints, divide_or_default, mark_group_starts, sum_by_group
+from consense.core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    divide_or_default,
+    factorize_integers,
+    mark_group_starts,
+    sum_by_group,
+)
 from consense.core.methods.adaptive.counts import CellCounts, Counts
 from consense.core.methods.adaptive.estimation import interpolate_unit, shrink_rate
 from consense.core.methods.adaptive.votes import NameIndex, VoteIndex
@@ -40,15 +48,20 @@ def compute_pair_statistics(votes: VoteIndex, posterior: Floats, is_tracked: Boo
     A vote's error is `(1 − posterior)²`. Its dissent is 1 if several systems agree on a rival instead.
     """
     batch = votes.batch
-    systems, column = np.unique(votes.system[is_tracked], return_inverse=True)
+    systems, column = factorize_integers(votes.system[is_tracked])
     filler, entity = votes.filler[is_tracked], batch.key_entity[votes.key[is_tracked]]
     shape = len(batch.entities), len(systems)
     presence = csr_array((np.ones(len(entity)), (entity, column)), shape).sign()
     dissent = _mark_opposed_fillers(votes)[votes.filler] * 1.0
     matrices = []
     for residual in (1 - posterior[is_tracked], dissent[is_tracked]):
-        by_filler = csr_array((residual, (filler, column)), (batch.filler_count, len(systems)))
-        exposed = (csr_array((residual**2, (entity, column)), shape).T @ presence).toarray()
+        rows = np.flatnonzero(residual)
+        by_filler = csr_array(
+            (residual[rows], (filler[rows], column[rows])), (batch.filler_count, len(systems))
+        )
+        exposed = (
+            csr_array((residual[rows] ** 2, (entity[rows], column[rows])), shape).T @ presence
+        ).toarray()
         matrices += [(by_filler.T @ by_filler).toarray(), exposed, exposed.T]
     values = np.stack(matrices, axis=-1)
     first, second = np.nonzero(np.triu(values.any(axis=-1)))

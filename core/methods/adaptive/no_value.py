@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consense.core.arrays import Bools, Floats, divide_or_default, max_by_group, sum_by_group
+from consense.core.arrays import (
+    Bools,
+    Floats,
+    divide_or_default,
+    factorize_integers,
+    max_by_group,
+    sum_by_group,
+)
 from consense.core.batch.batch import CORRECT, WRONG, Batch
 from consense.core.methods.adaptive.change import ChangeModel, Observations
 from consense.core.methods.adaptive.choice import Choice
@@ -92,19 +99,25 @@ def _mark_recent_participants(votes: VoteIndex) -> Bools:
 
 def compute_null_statistics(votes: VoteIndex, record: VoteRecord) -> dict[str, NamedMatrix]:
     """Return the rows of `NULL_TABLE`."""
-    batch, key, has_answer = votes.batch, votes.participant_key, _mark_recent_participants(votes)
-    x, has_vote = (
-        votes.participant_null_share * has_answer,
-        votes.participant_vote_count.clip(max=1) * has_answer,
+    batch, is_recent = votes.batch, _mark_recent_participants(votes)
+    answer_count = sum_by_group(votes.participant_key[is_recent], None, batch.key_count)
+    rows = np.flatnonzero(is_recent & (answer_count > 1)[votes.participant_key])
+    key, x, has_vote = (
+        votes.participant_key[rows],
+        votes.participant_null_share[rows],
+        votes.participant_vote_count[rows].clip(max=1),
     )
-    other_count = sum_by_group(key, has_answer, batch.key_count)[key] - 1
-    y = divide_or_default(sum_by_group(key, x, batch.key_count)[key] - x, other_count)
+
+    def max_by_participant(values: Floats) -> Floats:
+        return max_by_group(votes.participant, values, len(is_recent))[rows]
+
+    y = (sum_by_group(key, x, batch.key_count)[key] - x) / (answer_count[key] - 1)
     current = np.ones(batch.key_count)
     current[votes.key] = record.no_value_posterior
-    past = max_by_group(votes.participant, record.past_no_value_posterior, len(key))
-    no_value = np.where(votes.participant_is_null, current[key], past) * ~batch.key_temporal_list[key]
+    no_value = np.where(has_vote, max_by_participant(record.past_no_value_posterior), current[key])
+    no_value *= ~batch.key_temporal_list[key]
     count, (source, target) = (
-        votes.sum_by_filler(has_vote[votes.participant]),
+        votes.sum_by_filler(is_recent[votes.participant] * 1.0),
         batch.features["similar pairs"],
     )
     support = count - 1 + sum_by_group(target, batch.features["similarity"] * count[source], len(count))
@@ -113,12 +126,13 @@ def compute_null_statistics(votes: VoteIndex, record: VoteRecord) -> dict[str, N
     pairs = (largest * (largest - 1))[key]
     counts = NullCounts(
         np.ones(len(x)), x, x * x, y, x * y, no_value, no_value * x,
-        is_minority * has_vote,
-        is_minority * max_by_group(votes.participant, support.clip(max=1)[votes.filler], len(key)),
+        is_minority * has_vote, is_minority * max_by_participant(support.clip(max=1)[votes.filler]),
         pairs, pairs * x,
     )  # fmt: skip
-    columns = (column * (has_answer & (other_count > 0)) for column in counts)
-    return {NULL_TABLE: sum_columns_by_name(votes.cell_names, votes.participant_cell, *columns)}
+    cells, cell = factorize_integers(votes.participant_cell[rows])
+    return {
+        NULL_TABLE: sum_columns_by_name([votes.cell_names[index] for index in cells.tolist()], cell, *counts)
+    }
 
 
 class NoValueModel:

@@ -60,6 +60,11 @@ _TIMESTAMP_FORM = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 MAX_DATE_CHARS = 100
 
 
+def is_month_name(word: str) -> bool:
+    """Return whether `word` is the name of a month, or its abbreviation."""
+    return strip_accents(word).rstrip(".") in _ALL_MONTHS
+
+
 def parse_date(text: str) -> DateReadings:
     """Return the result of `parse_date_or_timestamp` if it is a date, and otherwise no forms."""
     readings = parse_date_or_timestamp(text)

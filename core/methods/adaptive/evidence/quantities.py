@@ -14,7 +14,7 @@ from consense.core.text.forms import is_refinement, parse_value
 from consense.core.text.lexicon import LanguageResources
 from consense.core.text.normalization import MAX_NAME_CHARS
 from consense.core.text.numeric_expressions import RANGE_SEPARATOR
-from consense.core.text.values.dates import DATE_FORM
+from consense.core.text.values.dates import DATE_FORM, is_month_name
 from consense.core.text.values.numbers import list_interpretations, split_number_form
 from consense.core.text.values.readings import READING_SEPARATOR
 
@@ -109,11 +109,6 @@ def _classify_word(word: str) -> str:
     return "u" if len(word) <= 3 and (word.isupper() or not word.isalpha()) else "w"
 
 
-@lru_cache(maxsize=20_000)
-def _is_month(word: str, resources: LanguageResources) -> bool:
-    return " m" in parse_value(f"{word} 2000", _DATE, resources).form
-
-
 def _list_values(
     quantity: Quantity, passage: str, unit: str | None, resources: LanguageResources
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -132,7 +127,7 @@ def _list_values(
     if quantity.types == _DATE:
         pattern = _DATE_RUN
         codes = _POSSIBLE_MONTH.sub(
-            lambda match: "m" if _is_month(words[match.start()][:_MAX_WORD_CHARS], resources) else "w", codes
+            lambda match: "m" if is_month_name(words[match.start()].rstrip(",:!?")) else "w", codes
         )
     else:
         # The words after a number matter only if the filler has a unit to compare them with.
