@@ -22,6 +22,9 @@ JOURNAL_SCHEMA = pa.schema(
     }
 )
 
+_EMPTY_VERDICT = '{"fillers": [], "rejected": []}'
+_COMPARED_FIELDS = "fillers", "rejected", "no_value", "ignored_ids"
+
 
 class TopicReader:
     """Reads the topics of `prefix`. `directory` holds the journal records that the workers have deleted."""
@@ -137,10 +140,10 @@ def check_topics(load, topics, partitions, expected_verdicts, validated=None):
     )
     # An answer that was sent twice must appear once in its key's verdict.
     for key in load.expected_answer_ids.keys() | last_verdicts.keys():
-        fillers = _get_all_fillers(json.loads(last_verdicts[key])) if key in last_verdicts else []
-        ids = [
+        verdict = json.loads(last_verdicts.get(key, _EMPTY_VERDICT))
+        ids = verdict.get("ignored_ids", []) + [
             name
-            for filler in fillers
+            for filler in _get_all_fillers(verdict)
             for name in filler.get("answer_ids", []) + filler.get("invalid_ids", [])
         ]
         report.compare_multisets(
@@ -192,9 +195,9 @@ def _check_last_verdicts(last_verdicts, validated, report):
     unmatched = dict(last_verdicts)
     for expected in map(json.loads, validated):
         key = expected["entity"], expected["slot"]
-        actual = json.loads(unmatched.pop(key, '{"fillers": [], "rejected": []}'))
+        actual = json.loads(unmatched.pop(key, _EMPTY_VERDICT))
         report.counts["compared with validate"] += 1
-        if any(actual[part] != expected[part] for part in ("fillers", "rejected")):
+        if any(actual.get(part) != expected.get(part) for part in _COMPARED_FIELDS):
             report.violations["last verdict differs"].append(
                 (key, _get_all_fillers(expected), _get_all_fillers(actual))
             )

@@ -59,17 +59,17 @@ def test_tie_is_reported_and_contributions_sum_to_filler_weight(tmp_path):
 
 def test_reasons_and_control_character_escaping(tmp_path):
     fillers_by_system = {"a": "Rome", "b": "Rome", "c": "Oslo\x1b[2J\naccepted", "d": "Bern", "e": None}
-    runs = write_lines(
-        tmp_path / "runs", [make_answer(filler, system) for system, filler in fillers_by_system.items()]
-    )
+    answers = [make_answer(filler, system) for system, filler in fillers_by_system.items()]
+    runs = write_lines(tmp_path / "runs", [*answers, make_answer("Ann Lee", "f", slot="per:spouse")])
     key = write_lines(tmp_path / "key", [make_assessment("Bern", False)])
     stdout = run_consense("explain", "e", "per:city_of_birth", runs, "--assessments", key).stdout
     assert [line.split("reason: ")[1][:34] for line in stdout.splitlines() if "reason: " in line] == [
         "the best score for a single-valued",
         "the slot takes one filler, and 'Ro",
         "assessed as wrong",
+        "the key has an accepted filler",
     ]
-    assert "Oslo\\x1b[2J\\naccepted" in stdout and stdout.endswith("no filler here: e\n")
+    assert "Oslo\\x1b[2J\\naccepted" in stdout and stdout.endswith("no filler here: f\n")
     assert "no answers for the entity 'x'" in run_consense("explain", "x", "per:age", runs, status=1).stderr
     assert "has them for per:city_of_birth" in run_consense("explain", "e", "per:age", runs, status=1).stderr
 
