@@ -56,9 +56,8 @@ class WorkerProcess:
         return self.process.poll() is not None
 
     def describe_failure(self):
-        return (
-            f"{self.name} exited with status {self.process.returncode}:\n{self.log_path.read_text()[-3000:]}"
-        )
+        status = "is running" if self.process.poll() is None else f"has exit status {self.process.returncode}"
+        return f"{self.name} {status}:\n{self.log_path.read_text()[-3000:]}"
 
 
 class WorkerPool:
@@ -81,7 +80,10 @@ class WorkerPool:
         while not condition():
             for worker in self.running_workers:
                 assert worker in may_exit or not worker.has_exited(), worker.describe_failure()
-            assert time.monotonic() < deadline, f"waited {self._timeout_s:.0f} s for {description}"
+            assert time.monotonic() < deadline, (
+                f"waited {self._timeout_s:.0f} s for {description}\n"
+                + "\n".join(worker.describe_failure() for worker in self.running_workers)
+            )
             time.sleep(0.02)
 
     def sleep(self, seconds):
