@@ -12,6 +12,7 @@ from consense.core.arrays import (
     Ints,
     divide_or_default,
     factorize_integers,
+    factorize_pairs,
     mark_group_starts,
     sum_by_group,
 )
@@ -23,11 +24,14 @@ from consense.core.methods.statistics import (
     SufficientStatistics,
     decode_name_pair,
     encode_name_pair,
+    sum_columns_by_name,
 )
 
 PAIR_TABLE = "error pairs"
 """For systems s ≤ t: their shared errors, the errors of s where t participated, and the reverse; then
 the same for dissent."""
+TEAM_TABLE = "team discounts"
+"""By system: the votes that it loses to its team, if either of two members is as likely to be the better one."""
 MAX_TRACKED_SYSTEMS = 128
 """Statistics on pairs of systems, and confusion matrices, are kept for this many systems, the busiest."""
 TEAM_SIMILARITY = 0.75
@@ -70,6 +74,16 @@ def compute_pair_statistics(votes: VoteIndex, posterior: Floats, is_tracked: Boo
     return NamedMatrix(pairs, values[first, second])
 
 
+def compute_team_statistics(votes: VoteIndex) -> NamedMatrix:
+    """Return the rows of `TEAM_TABLE`."""
+    group = factorize_pairs(votes.filler, votes.team)[1]
+    teammate_count = np.bincount(group)[group] - 1
+    rows = np.flatnonzero(teammate_count)
+    systems, system = factorize_integers(votes.system[rows])
+    names = [votes.batch.systems[index] for index in systems.tolist()]
+    return sum_columns_by_name(names, system, 1 - (1 - TEAM_SIMILARITY / 2) ** teammate_count[rows])
+
+
 def _mark_opposed_fillers(votes: VoteIndex) -> Bools:
     """Return the fillers that `MIN_OPPOSITION` voters of their key did not give, while a rival has as many votes."""
     batch, vote_count = votes.batch, votes.sum_by_filler(None)
@@ -88,6 +102,8 @@ class Dependence:
     Attributes:
         has_new_copies: Whether `counts` were computed without discounting systems that are now known to be copies.
         vote_share: By system row, its independence in a group of all the systems.
+        effective_share: The same, but at most the mean share that its team leaves it. Within a team, a change of
+            similarity below `TEAM_SIMILARITY` changes no vote.
     """
 
     def __init__(self, counts: Counts, statistics: SufficientStatistics) -> None:
@@ -110,6 +126,8 @@ class Dependence:
         self._rows, self._similarity = tracked[has_copy], similarity[np.ix_(has_copy, has_copy)]
         self._column = np.full(len(by_system.votes), -1)
         self._column[self._rows] = np.arange(len(self._rows))
+        team_discounts = statistics.lookup_rows(TEAM_TABLE, [*counts.systems.names, ""], 1)[:, 0]
+        self._team_share = 1 - divide_or_default(team_discounts, by_system.votes)
 
     def rank_systems(self, quality: Floats) -> None:
         """Set the order of discounting: among similar systems, that of the highest `quality` keeps its whole vote."""
@@ -120,6 +138,7 @@ class Dependence:
         self._log_discount = (np.rint(discount * 256) / 256).astype(np.float32)
         self.vote_share = self._originality.copy()
         self.vote_share[self._rows] *= np.exp(self._log_discount.sum(axis=0))
+        self.effective_share = np.minimum(self.vote_share, self._originality * self._team_share)
 
     def select_tracked(self, system_row: Ints) -> Bools:
         """Return which of a batch's systems are tracked. New systems are, while there is capacity."""

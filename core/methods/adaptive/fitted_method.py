@@ -86,7 +86,7 @@ class FittedAdaptiveMethod:
         self.summary |= self._correction.summary | self._evidence.summary
         for measure, rows, values in (
             ("quality", names, quality * experience),
-            ("share", names, self._dependence.vote_share * experience / 2),
+            ("share", names, self._dependence.effective_share * experience / 2),
             ("presence", counts.slots.names, self._slot_presence_weight),
         ):
             self.summary |= {f"{measure} {name}": value for name, value in zip(rows, values.tolist())}
@@ -239,6 +239,7 @@ class FittedAdaptiveMethod:
             dependence.PAIR_TABLE: dependence.compute_pair_statistics(
                 votes, record.error_posterior, is_tracked
             ),
+            dependence.TEAM_TABLE: dependence.compute_team_statistics(votes),
             selection.SCORE_TABLE: selection.compute_score_histogram(scores[scores >= 0]),
             **abstention.compute_abstention_statistics(votes, record),
             **no_value.compute_null_statistics(votes, record),
