@@ -4,17 +4,29 @@ import ctypes
 import gc
 import os
 import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import LazyLoader
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_LAZY_MODULES = "numpy.f2py", "numpy.testing", "numpy.polynomial"
 
 
-class _OptionalImportBlocker:
-    """An import hook. Arrow and SciPy load these slow packages if they are installed, and no command needs them."""
+class _ImportHook:
+    """Avoids slow imports that no command needs.
+
+    Arrow and SciPy load pandas and pytest if they are installed. SciPy also copies every attribute of NumPy, which
+    imports all its subpackages.
+    """
 
     @staticmethod
-    def find_spec(name: str, *_: object, **__: object) -> None:
+    def find_spec(name: str, path: Sequence[str] | None, *_: object) -> ModuleSpec | None:
         if name in ("pandas", "pytest"):
             raise ModuleNotFoundError(name=name)
+        if name in _LAZY_MODULES and (spec := PathFinder.find_spec(name, path)) and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+            return spec
+        return None
 
 
 def configure_process() -> None:
@@ -24,7 +36,7 @@ def configure_process() -> None:
         mallopt(_M_MMAP_THRESHOLD, 16 << 20)
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)
         mallopt(_M_ARENA_MAX, 1)  # Otherwise each thread keeps its own free memory.
-    sys.meta_path.insert(0, _OptionalImportBlocker)
+    sys.meta_path.insert(0, _ImportHook)
     # Commands allocate millions of objects with few reference cycles, so collections can be infrequent.
     gc.set_threshold(200_000, 20, 100)
     # A thread that only does I/O waits this long for the GIL after each system call.

@@ -225,9 +225,10 @@ class MessageValidator:
             row
             for row, each in enumerate(messages)
             if is_assessment
-            or not (filler := each.filler)
-            or len(filler) > max_chars
-            or filler.isspace()
+            or (
+                (filler := each.filler) is not None
+                and (not filler or len(filler) > max_chars or filler.isspace())
+            )
             or each.as_of is not None
             or each.parent is not None
             or (unknown_slots and each.slot in unknown_slots)

@@ -1,6 +1,7 @@
 """Compares normalized fillers that can be variants of one name or date, such as "smith" and "john smith"."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -35,7 +36,6 @@ class _ParsedName(NamedTuple):
     """
 
     words: list[str]
-    concatenated: str
     initials: str
     base_words: list[str]
     legal_forms: set[str]
@@ -58,11 +58,15 @@ class _PersonalName(NamedTuple):
     is_bare_word: bool
 
 
+def compute_initials(words: Iterable[str]) -> str:
+    """Return the acronym of the lower-case `words`."""
+    return "".join([word[0] for word in words if word not in NAME_STOP_WORDS])
+
+
 @lru_cache(maxsize=50_000)
 def _parse_name(form: str) -> _ParsedName:
     words = form.split()
-    initials = "".join(word[0] for word in words if word not in NAME_STOP_WORDS)
-    return _ParsedName(words, "".join(words), initials, *split_legal_forms(words[words[:1] == ["the"] :]))
+    return _ParsedName(words, compute_initials(words), *split_legal_forms(words[words[:1] == ["the"] :]))
 
 
 @lru_cache(maxsize=50_000)
@@ -104,14 +108,15 @@ def is_name_variant(first: str, second: str, types: tuple[str, ...]) -> bool:
         return True
     if "@" in first or "@" in second:  # A region, a qualifier or an email address.
         return False
+    if first.replace(" ", "") == second.replace(" ", ""):
+        # Word boundaries are significant in numbers and identifiers.
+        fewer, more = sorted((first.split(), second.split()), key=len)
+        return len(fewer) < len(more) and not any(word[0].isdigit() for word in more[1:])
+    if types in ((), ("date",), ("number",), ("boolean",), ("person",)):
+        return False
     short, long = _parse_name(first), _parse_name(second)
     if len(short.words) > len(long.words):
         short, long = long, short
-    if short.concatenated == long.concatenated:
-        # Word boundaries are significant in numbers and identifiers.
-        return len(short.words) < len(long.words) and not any(word[0].isdigit() for word in long.words[1:])
-    if types in ((), ("date",), ("number",), ("boolean",), ("person",)):
-        return False
     if short.words == [long.initials] and long.initials.isalpha():
         # "Apple Inc." has no acronym.
         min_length = 2 if "country" in types or "state" in types else 3

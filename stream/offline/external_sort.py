@@ -29,7 +29,8 @@ _BLOCK_BYTES = 256 << 10
 class DiskBackedIterable[T]:
     """Makes a one-pass iterable repeatable, by caching each item in a temporary file when it is first read.
 
-    The file has no name and is private to this process, so unpickling it is safe.
+    The file has no name and is private to this process, so unpickling it is safe. The last item read stays in
+    memory, so a source with one item is never read back.
 
     Args:
         exit_stack: Closes the file.
@@ -40,11 +41,12 @@ class DiskBackedIterable[T]:
         self._file = exit_stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._items = iter(items)
         self._offsets: list[int] = []
+        self._last_item: dict[int, T] = {}
 
     def __iter__(self) -> Iterator[T]:
         yield from map(self.read_item, range(len(self._offsets)))
         for item in self._items:
-            self.append_item(item)
+            self._last_item = {self.append_item(item): item}
             yield item
 
     def append_item(self, item: T) -> int:
@@ -55,9 +57,10 @@ class DiskBackedIterable[T]:
 
     def read_item(self, index: int) -> T:
         """Return the cached item at `index`."""
-        self._file.seek(self._offsets[index])
-        item: T = pickle.load(self._file)
-        return item
+        if index not in self._last_item:
+            self._file.seek(self._offsets[index])
+            self._last_item = {index: pickle.load(self._file)}
+        return self._last_item[index]
 
 
 class ExternalSorter:

@@ -76,7 +76,7 @@ def compute_coverage(votes: VoteIndex) -> Coverage | None:
             ),
         ),
         _discount_age(votes.time, reference[votes.participant]),
-        _discount_age(max_by_group(participant, time, len(key), -np.inf), reference),
+        _discount_age(votes.participant_time, reference),
     )
 
 

@@ -14,11 +14,10 @@ from consense.core.arrays import (
 )
 from consense.core.batch.batch import CORRECT, UNLABELED, WRONG
 from consense.core.batch.labels import apply_label_overrides
-from consense.core.methods.adaptive import (
-    selection,
-)
+from consense.core.methods.adaptive import selection
 from consense.core.methods.adaptive.calibration import CalibrationInputs
 from consense.core.methods.adaptive.evidence import model as evidence
+from consense.core.methods.adaptive.no_value import mark_keys_with_value
 from consense.core.methods.adaptive.votes import VoteIndex, VoteRecord
 from consense.core.methods.protocol import SCORE_DECIMALS, Decision, NoValueDecision, StatisticsUpdate
 from consense.core.methods.solver import solve_program
@@ -128,8 +127,7 @@ def _decide_no_value(
         return None
     all_false = np.exp(sum_by_group(key, np.log1p(-scores.clip(max=1 - 1e-9)), batch.key_count))
     score = prediction.no_value_probability + prediction.threshold_weight * all_false
-    has_value = sum_by_group(key, accepted, batch.key_count) > 0
-    has_value[[correction.key for correction in batch.corrections]] = True
+    has_value = mark_keys_with_value(batch, accepted)
     participant = votes.null_participant[is_vote]
     return NoValueDecision(
         key_score=score.round(SCORE_DECIMALS),

@@ -79,15 +79,11 @@ def _mark_recent_participants(votes: VoteIndex) -> Bools:
 
     Statements of different periods disagree if a value has ended, which says nothing of the meaning of nulls.
     """
-    batch, key, time = votes.batch, votes.participant_key, np.full(len(votes.participant_key), np.nan)
+    batch, key = votes.batch, votes.participant_key
     has_answer: Bools = (votes.participant_null_share > 0) | (votes.participant_vote_count > 0)
     if not batch.key_temporal.any():
         return has_answer
-    np.fmax.at(
-        time,
-        np.append(votes.participant, votes.null_participant),
-        np.append(votes.time, batch.nil_time[votes.nulls]),
-    )
+    time = votes.participant_time
     dated = np.flatnonzero(~np.isnan(time))
     latest, earliest = (
         sign * max_by_group(key[dated], sign * time[dated], batch.key_count, -np.inf)[key[dated]]
@@ -294,9 +290,15 @@ class NoValueModel:
         )
 
 
+def mark_keys_with_value(batch: Batch, is_true: Bools) -> Bools:
+    """Return a mask of the keys that have a filler in the mask `is_true`, or a correction."""
+    has_value = sum_by_group(batch.filler_key, is_true, batch.key_count) > 0
+    has_value[[correction.key for correction in batch.corrections]] = True
+    return has_value
+
+
 def _mark_assessed_empty(batch: Batch) -> Bools:
     """Return a mask of the keys that a correct null value resolves."""
-    has_value = sum_by_group(batch.filler_key, batch.labels.filler == CORRECT, batch.key_count) > 0
-    has_value[[correction.key for correction in batch.corrections]] = True
+    has_value = mark_keys_with_value(batch, batch.labels.filler == CORRECT)
     is_empty: Bools = batch.labels.is_key_resolved & ~has_value
     return is_empty

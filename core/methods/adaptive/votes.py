@@ -85,6 +85,14 @@ class VoteIndex:
         slots, systems = self.batch.slot_names, self.batch.systems
         return [encode_name_pair(slots[slot], systems[system]) for slot, system in self.cells.T.tolist()]
 
+    @cached_property
+    def participant_time(self) -> Floats:
+        """The latest time of each participant's votes and null answers, or NaN."""
+        time = np.full(len(self.participant_key), np.nan)
+        np.fmax.at(time, self.participant, self.time)
+        np.fmax.at(time, self.null_participant, self.batch.nil_time[self.nulls])
+        return time
+
     def sum_by_filler(self, values: Floats | None) -> Floats:
         """Sum `values`, shape (votes,), over each filler's votes. None counts them."""
         return sum_by_group(self.filler, values, self.batch.filler_count)

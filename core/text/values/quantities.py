@@ -119,7 +119,7 @@ def _parse_affixes(signs: str, prefix: str, suffix: str, unit: str | None) -> li
                 readings = [scaled] if slot_unit and not is_measurement(slot_unit) else [*readings, scaled]
             elif list_meanings(noun) or scaled[1] in (NO_UNIT, slot_unit):
                 readings = [scaled]
-    return [scale.multiply(-factor if signs == "-" else factor) for factor, scale in readings if scale]
+    return [scale.multiply_factor(-factor if signs == "-" else factor) for factor, scale in readings if scale]
 
 
 def _combine_units(prefix: str, suffix: str, slot_unit: Unit | None) -> Unit | None:

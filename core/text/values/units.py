@@ -96,7 +96,7 @@ class Unit(NamedTuple):
         """Return `number` of this unit as a number of `symbol`."""
         return EXACT.fma(number, self.factor, self.offset)
 
-    def multiply(self, multiplier: Decimal) -> Unit:
+    def multiply_factor(self, multiplier: Decimal) -> Unit:
         """Return the unit that is `multiplier` times this one."""
         return self._replace(factor=EXACT.multiply(self.factor, multiplier))
 

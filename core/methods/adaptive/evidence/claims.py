@@ -22,21 +22,21 @@ _END_DATE = "(?:u[waoi]{0,3}[mdyD]|u[aA][wq]|r[mdy,]{1,4}[ut&-][mdy]|p?y-y)"
 _NAME = "N{1,5}+(?:,?L\\.?)?"
 
 
-def _compile(*alternatives: str) -> re.Pattern[bytes]:
+def _compile_alternatives(*alternatives: str) -> re.Pattern[bytes]:
     return re.compile("|".join(alternatives).encode())
 
 
-_NEGATED = _compile(
+_NEGATED = _compile_alternatives(
     f"!l?(?:[aiE]{{0,4}}+{_CUES})?[aioBbv]{{0,3}}+F(?![^.\n]{{0,8}}u)",
     f"F[bv]!l?[avE]{{0,4}}+{_CUES}{_COMPLETE}(?![^.\n]{{0,8}}u)",
 )
-_CONTRADICTED = _compile(
+_CONTRADICTED = _compile_alternatives(
     # Not in a relative clause about another name, or for a part such as "in Berlin".
     "(?<!N,a[bv])C[aiobvEL]{0,6}+V{1,6}+(?!-?[wN])",
     f"[EAL][bv]V{{1,6}}+-?C{_COMPLETE}",
     "[\n.](?:A|E{1,6}+)[bv]V{1,4}+(?![^.\n])",
 )
-_ENDED = _compile(
+_ENDED = _compile_alternatives(
     f"X[EL-]{{0,6}}+{_CUES}F",  # former Acme CEO F
     f"(?<![wM]a)X{_GAP}{_CUES}{_GAP}B?F",  # the former CEO is F, but not: after the former CEO, F
     f"F{_GAP}X{_GAP}{_CUES}{_COMPLETE}",  # F, the former CEO
@@ -46,12 +46,12 @@ _ENDED = _compile(
     f"C{{1,6}}+{_PAST_GAP}(?<=v){_FILLER},?{_END_DATE}",  # the CEO was F until 2019
     f"u[mdy,]{{1,5}}+(?:{_FILLER}v{_PAST_GAP}{_CUES}|[EA]{{1,6}}+v{_CUES}iF)",  # until 2019, F was CEO
 )
-_LEFT_OFFICE = _compile(
+_LEFT_OFFICE = _compile_alternatives(
     f"(?:{_CUES}{_GAP})?{_FILLER}{_GAP}(?:{_CUES}{_GAP})?(?:q|Sl|Q(?=E)|(?<=v)z)(?![ar]{{0,2}}[wNG]|[tn])",
     f"Fv[aio]?E{{1,6}}+{_END_DATE}",  # F led Acme until 2019
     f"(?:{_CUES}{_GAP})?X[oi-]?{_FILLER}C{{0,6}}+",  # formerly of F
 )
-_OTHER_ENTITY = _compile(
+_OTHER_ENTITY = _compile_alternatives(
     f"F[abv,]{{0,4}}+{_CUES}oa?{_NAME}",  # F is the CEO of Globex
     f"{_CUES}oa?{_NAME}[bv,]F",  # the CEO of Globex is F
     f"G{_CUES}[aiobv,]{{0,3}}+F",  # Globex's CEO, F
@@ -59,9 +59,9 @@ _OTHER_ENTITY = _compile(
     f"[\n.]{_NAME}(?:[bv]a?{_CUES}[aioB]{{0,3}}+F|[bv]{_FILLER}{_CUES})",  # Globex is based in F
     f"[\n.]{_NAME}w{_FILLER}a{{0,2}}+{_CUES}",  # Globex named F CEO
 )
-_OTHER_OFFICE = _compile(f"{_NAME}{_CUES}F")  # Globex CEO F
-_REFERENCE = _compile("E", "(?<!N)A")  # Acme or the company, but not Globex Company
-_OTHER_HOLDER = _compile(f"{_CUES},?N")
+_OTHER_OFFICE = _compile_alternatives(f"{_NAME}{_CUES}F")  # Globex CEO F
+_REFERENCE = _compile_alternatives("E", "(?<!N)A")  # Acme or the company, but not Globex Company
+_OTHER_HOLDER = _compile_alternatives(f"{_CUES},?N")
 
 
 class Claims(NamedTuple):

@@ -11,7 +11,7 @@ from consense.core.batch.batch import Batch
 from consense.core.ingest.answer_table import AnswerColumns, SparseFields
 from consense.core.methods.adaptive.evidence.claims import detect_claims
 from consense.core.methods.adaptive.evidence.conflicts import CONFLICTS, Findings, classify_conflicts
-from consense.core.methods.adaptive.evidence.matching import FillerMatcher
+from consense.core.methods.adaptive.evidence.matching import PassageMatcher
 from consense.core.methods.adaptive.evidence.mentions import (
     EVIDENCE_FEATURE_NAMES,
     WORD_GROUPS,
@@ -74,7 +74,7 @@ def extract_evidence_features(
     answers = np.array(list(fields))
     row_slice = np.cumsum([len(answer.evidence or "") for answer in fields.values()]) // SLICE_CHARS
     slice_starts = np.flatnonzero(mark_group_starts(row_slice))
-    matcher = FillerMatcher(batch, resources)
+    matcher = PassageMatcher(batch, resources)
     features, findings, bags, buckets = zip(
         *(
             _extract_slice(batch, fields, part, matcher, resources)
@@ -98,7 +98,7 @@ def _extract_slice(
     batch: Batch,
     fields_by_answer: dict[int, SparseFields],
     answers: Ints,
-    matcher: FillerMatcher,
+    matcher: PassageMatcher,
     resources: LanguageResources,
 ) -> tuple[NDArray[Any], ...]:
     """Return the feature matrix, `Findings`, word bags and word buckets of the answers with indices `answers`."""

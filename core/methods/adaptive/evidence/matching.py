@@ -15,7 +15,7 @@ _MAX_MERGED_SPELLINGS = 20
 """Bounds the cost of one passage."""
 
 
-class FillerMatcher:
+class PassageMatcher:
     """Matches the fillers of `batch`. The spellings that are merged into a filler count for each of its answers."""
 
     def __init__(self, batch: Batch, resources: LanguageResources) -> None:
@@ -25,10 +25,8 @@ class FillerMatcher:
         spellings: defaultdict[int, list[str]] = defaultdict(list)
         for filler, text in set(zip(batch.answer_filler.tolist(), batch.answer_text.tolist())):
             spellings[filler].append(batch.texts[text].strip())
-        self._longest_spellings = {filler: max(sorted(texts), key=len) for filler, texts in spellings.items()}
-        self._spellings = {
-            filler: sorted(texts)[:_MAX_MERGED_SPELLINGS] for filler, texts in spellings.items()
-        }
+        self._spellings = {filler: sorted(texts) for filler, texts in spellings.items()}
+        self._longest_spellings = {filler: max(texts, key=len) for filler, texts in self._spellings.items()}
 
     def match_passages(self, answers: Ints, passages: Sequence[str]) -> list[FillerMatch]:
         """Return the match of each of `answers` in its passage. A coverage of NaN means that no spelling is found."""
@@ -39,7 +37,8 @@ class FillerMatcher:
 
     def _match_passage(self, filler: int, text_index: int, passage: str) -> FillerMatch:
         text, resources = self._batch.texts[text_index].strip(), self._resources
-        slot, spellings = self._batch.slots[self._filler_slot[filler]], [text, *self._spellings[filler]]
+        slot = self._batch.slots[self._filler_slot[filler]]
+        spellings = [text, *self._spellings[filler][:_MAX_MERGED_SPELLINGS]]
         if aliases := self._aliases[self._filler_slot[filler]]:
             spellings += aliases.get(parse_value(text, slot.types, resources, slot.unit).form, ())
         if spelling := find_literal(spellings, passage):

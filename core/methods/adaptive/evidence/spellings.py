@@ -11,7 +11,7 @@ from consense.core.schema.slots import Slot
 from consense.core.text.abbreviations import TITLES
 from consense.core.text.forms import parse_value
 from consense.core.text.lexicon import LanguageResources, fold_text, strip_accents
-from consense.core.text.name_variants import NAME_STOP_WORDS, is_name_variant
+from consense.core.text.name_variants import NAME_STOP_WORDS, compute_initials, is_name_variant
 from consense.core.text.values import places
 
 _WORD = re.compile(r"\w[\w.]{0,60}+(?:['’](?!s\b)\w{1,20}+)?|&")
@@ -47,11 +47,6 @@ def map_aliases(slot: Slot, resources: LanguageResources) -> Mapping[str, tuple[
         for group in slot.alias_groups
         for alias in group
     }
-
-
-def compute_initials(words: Iterable[str]) -> str:
-    """Return the acronym of the lower-case `words`."""
-    return "".join([word[0] for word in words if word not in NAME_STOP_WORDS])
 
 
 @lru_cache(maxsize=8)

@@ -9,11 +9,11 @@ import re
 from collections.abc import Set
 from functools import lru_cache
 
-from consense.core.methods.adaptive.evidence.spellings import compute_initials
 from consense.core.methods.adaptive.evidence.tokens import analyze_chunk, compute_checksum, pack_tokens
 from consense.core.text import english
 from consense.core.text.abbreviations import TITLES
 from consense.core.text.lexicon import LanguageResources, fold_text
+from consense.core.text.name_variants import compute_initials
 
 LITERAL_FLAG = 1
 """The token occurs in the part's text."""
