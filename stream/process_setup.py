@@ -1,5 +1,6 @@
 """Tunes a process that consense owns: the CLI's, or a helper's. It must precede the imports of NumPy and Arrow."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -39,6 +40,7 @@ def configure_process() -> None:
     sys.meta_path.insert(0, _ImportHook)
     # Commands allocate millions of objects with few reference cycles, so collections can be infrequent.
     gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)  # Otherwise the interpreter traverses every object several times as it exits.
     # A thread that only does I/O waits this long for the GIL after each system call.
     sys.setswitchinterval(0.001)
     # The matrices are too small to benefit from BLAS threads.
